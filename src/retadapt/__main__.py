@@ -1,0 +1,3 @@
+from retadapt._cli.app import main
+
+main()

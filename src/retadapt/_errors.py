@@ -1,0 +1,88 @@
+"""The error for bad input, and the checks that raise it."""
+
+import difflib
+import importlib
+import math
+import numbers
+from collections.abc import Iterable
+from types import ModuleType
+from typing import Any
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message gives the cause, the place and the way out."""
+
+
+class UnstableStepError(InputError):
+    """A step size diverges. In a grid of step sizes this only rules that one out."""
+
+
+class MissingExtraError(InputError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:
+    """An error for a misspelt name, with the nearest valid ones."""
+    by_lower = {choice.lower(): choice for choice in valid}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=3, cutoff=0.6)
+    if nearest:
+        hint = "Did you mean " + " or ".join(repr(by_lower[near]) for near in nearest) + "?"
+    else:
+        hint = f"Choose from {listing(by_lower.values(), most=20)}."
+    return InputError(f"Unknown {what} {name!r}. {hint}")
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def one_of(what: str, name: Any, valid: Iterable[str]) -> str:
+    choices = list(valid)
+    if not isinstance(name, str) or name.lower() not in choices:
+        raise unknown(what, name, choices)
+    return name.lower()
+
+
+def whole(name: str, value: Any, least: int = 1, most: int = 10**12) -> int:
+    if not _is_finite(value) or value != int(value) or not least <= value <= most:
+        span = f"from {least:,} to {most:,}" if most < 10**12 else f"of at least {least:,}"
+        if _is_finite(value) and value > most:
+            span = f"from {least:,} to {most:,}"
+        raise InputError(f"{name} must be a whole number {span}, not {value!r}.")
+    return int(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if not _is_finite(value) or value <= 0:
+        raise InputError(f"{name} must be a number above 0, not {value!r}.")
+    return float(value)
+
+
+def not_negative(name: str, value: Any) -> float:
+    if not _is_finite(value) or value < 0:
+        raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
+    return float(value)
+
+
+def finite(name: str, value: Any) -> float:
+    if not _is_finite(value):
+        raise InputError(f"{name} must be a number, not {value!r}.")
+    return float(value)
+
+
+def _is_finite(value: Any) -> bool:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        return False
+    return bool(-1e100 < value < 1e100) and not math.isnan(value)
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"This needs the extra {extra!r}, and {error.name} is not installed. "
+            f'In a clone of retadapt, run: pip install ".[{extra}]"'
+        ) from error

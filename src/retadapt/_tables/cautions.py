@@ -1,0 +1,74 @@
+"""Notices about columns and periods that are legal but probably not what the user meant."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from retadapt._arrays import Array
+from retadapt._errors import listing
+from retadapt._tables.features import Feature
+from retadapt._tables.periods import Periods
+from retadapt._tables.times import stamp
+from retadapt._text import count
+
+_CODE_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:id|code|zip|postcode|sku)|^(?:store|shop|item|product|region|dept))$|[a-z]I[dD]$"
+)
+
+
+def about_features(features: Sequence[Feature], target: Array, name: str) -> Iterator[str]:
+    numbers = [feature for feature in features if feature.levels is None]
+    gaps = {feature.name: int(np.isnan(feature.values).sum()) for feature in numbers}
+    if filled := [f"{gap:,} in {column!r}" for column, gap in gaps.items() if gap]:
+        rest = f" and in {len(filled) - 8} more columns" if len(filled) > 8 else ""
+        yield f"Gaps ({', '.join(filled[:8])}{rest}) take the column's mean in built-in models."
+    for feature in numbers:
+        head = feature.values[:5000]
+        if len(head) < 20 or np.any(head[~np.isnan(head)] % 1):
+            continue
+        if np.mean(np.diff(head) == 1) > 0.9 and len(np.unique(head)) > 0.99 * len(head):
+            yield f"{feature.name!r} counts the rows. It is kept; consider --drop {feature.name!r}."
+        elif _CODE_NAME.search(feature.name) and len(np.unique(head)) > 2:
+            yield (
+                f"{feature.name!r} looks like a code. It is kept as a number; "
+                f"consider --categorical {feature.name!r} or --drop."
+            )
+    yield from _leaks(features, target, name)
+
+
+def _leaks(features: Sequence[Feature], target: Array, name: str) -> Iterator[str]:
+    step = max(1, len(target) // 3000)
+    wanted = target[::step].astype(float)
+    usable = [f for f in features if f.levels is None or len(f.levels) == len(np.unique(wanted))][:300]
+    if not usable or len(wanted) < 20 or wanted.std() == 0:
+        return
+    columns = np.column_stack([feature.values[::step] for feature in usable]).astype(float)
+    present = ~np.isnan(columns)
+    columns -= np.nansum(columns, axis=0) / np.maximum(present.sum(axis=0), 1)
+    columns = np.nan_to_num(columns)
+    columns /= np.maximum(columns.std(axis=0), 1e-150)
+    wanted = (wanted - wanted.mean()) / wanted.std()
+    advice = "If that is not known when you predict, leave it out with --drop."
+    copies = np.abs(wanted @ columns) / len(wanted) > 0.999
+    if copies.any():
+        names = listing(feature.name for feature, copy in zip(usable, copies, strict=True) if copy)
+        yield f"{names} all but equals the target {name!r}. {advice}"
+    elif len(wanted) > 3 * len(usable):
+        slopes = np.linalg.lstsq(columns, wanted)[0]
+        if np.mean((wanted - columns @ slopes) ** 2) < 1e-5:
+            names = listing(f.name for f, slope in zip(usable, slopes, strict=True) if abs(slope) > 0.01)
+            yield f"{names} add up to the target {name!r}. {advice}"
+
+
+def about_periods(periods: Periods) -> Iterator[str]:
+    if not periods.span.dated or len(periods) < 2:
+        return
+    empty = np.diff(periods.span.cell(periods.starts)) - 1
+    if empty.any():
+        longest = int(np.argmax(empty))
+        yield (
+            f"No rows fall in {count(int(empty.sum()), periods.span.noun)}, which count for no age. "
+            f"The longest gap is from {stamp(periods.ends[longest])} "
+            f"to {stamp(periods.starts[longest + 1])}."
+        )

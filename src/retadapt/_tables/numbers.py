@@ -1,0 +1,150 @@
+"""Reads numbers as people write them, and tells columns of numbers from columns of text."""
+
+from functools import cached_property
+
+import polars as pl
+
+from retadapt._errors import InputError
+from retadapt._tables.reading import Dialect, RawTable
+
+# "None" and "-" can be honest categories, so they mean "no value" only among numbers and dates.
+_NO_TEXT = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "NaT", "\\N"]
+_NO_NUMBER = [spelling.lower() for spelling in _NO_TEXT]
+_NO_NUMBER += ["none", "nil", "n.a.", "-", "--", "–", "—", "?", ".", "#div/0!", "#value!", "#num!"]
+_NO_NUMBER += ["inf", "-inf", "+inf", "infinity", "-infinity"]
+_SPELLINGS = {
+    ".": r"^[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?%?$",
+    ",": r"^[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][-+]?\d+)?%?$",
+}
+_LARGEST = 1e100
+
+
+def _bare(text: pl.Series) -> pl.Series:
+    """Without currency signs and the thousands marks that cannot be decimal marks."""
+    if not text.str.contains(r"[^-+0-9.,eE]").any():
+        return text
+    return (
+        text.str.replace(r'^="(.*)"$|^\'', "${1}")
+        .str.replace_all(r"\s*(?:[$€£¥₹]|\b(?:USD|EUR|GBP|CHF)\b)\s*", "")
+        .str.replace_all(r"(\d)[\s'’](\d{3})\b", "${1}${2}")
+        .str.replace_all(r"(\d)[\s'’](\d{3})\b", "${1}${2}")
+        .str.replace(r"^[−–]", "-")
+        .str.replace(r"^\((.*)\)$", "-${1}")
+        .str.replace(r"^([\d.,]+)-$", "-${1}")
+        .str.replace(r"\s+%$", "%")
+    )
+
+
+def _marks_that_fit(bare: pl.Series) -> set[str]:
+    """The decimal marks under which the most values are numbers."""
+    fits = {mark: int(bare.str.contains(pattern).sum()) for mark, pattern in _SPELLINGS.items()}
+    return {mark for mark, fit in fits.items() if fit == max(fits.values())}
+
+
+class ColumnReader:
+    """Gives the columns of a raw table as numbers or as text, with gaps as nulls."""
+
+    def __init__(self, raw: RawTable, dialect: Dialect) -> None:
+        if dialect.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal takes '.' or ',', not {dialect.decimal!r}.")
+        self.raw, self.dialect = raw, dialect
+        spellings = pl.Series(dialect.missing, dtype=pl.String).str.replace(",", ".")
+        self._missing_numbers = spellings.cast(pl.Float64, strict=False).drop_nulls().to_list()
+
+    def text(self, name: str) -> pl.Series:
+        column = self._column(name)
+        if column.dtype.is_float():
+            column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        return self._blank(column.cast(pl.String).str.strip_chars())
+
+    def text_of_values(self, name: str) -> pl.Series:
+        """As `text`, for a column where no word can be a category."""
+        text = self.text(name)
+        return _without(text, text.str.to_lowercase().is_in(_NO_NUMBER))
+
+    def numbers(self, name: str, way_out: str, required: bool = False) -> pl.Series | None:
+        """The column as floats, or None if it is text. A mixture of the two is an error."""
+        column = self._column(name)
+        if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+            return self._usable(column.cast(pl.Float64))
+        if column.dtype == pl.Duration:
+            return column.dt.total_milliseconds() / 1000
+        if column.dtype != pl.String and not required:
+            return None
+        text = self.text_of_values(name)
+        sample = text.drop_nulls()
+        sample = _bare(sample.gather_every(max(1, len(sample) // 2000)))
+        if not required and not sample.is_empty():
+            share = sample.str.contains(_SPELLINGS["."]) | sample.str.contains(_SPELLINGS[","])
+            if share.sum() <= 0.7 * len(sample):
+                return None
+        bare = _bare(text)
+        mark = self._decimal_mark(name, bare)
+        plain = bare.str.replace_all("," if mark == "." else ".", "", literal=True)
+        values = plain.str.replace(",", ".").str.strip_suffix("%").cast(pl.Float64, strict=False)
+        stray = ~bare.str.contains(_SPELLINGS[mark]) | (values.is_null() & bare.is_not_null())
+        if stray.any():
+            row = stray.fill_null(False).arg_true()[0]
+            raise InputError(
+                f"Column {name!r} should hold numbers, but {self.raw.place(row)} has "
+                f"{text[row]!r}. If that means no value, add --missing {text[row]!r}. {way_out}"
+            )
+        percent = bare.str.ends_with("%").fill_null(False)
+        return self._usable((values / 100).zip_with(percent, values) if percent.any() else values)
+
+    def _column(self, name: str) -> pl.Series:
+        column = self.raw.frame[name]
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+            raise InputError(f"Column {name!r} holds {column.dtype}. Leave it out with --drop.")
+        return column
+
+    def _blank(self, text: pl.Series) -> pl.Series:
+        blank = text.is_in([*_NO_TEXT, *self.dialect.missing])
+        return _without(text, blank)
+
+    def _usable(self, values: pl.Series) -> pl.Series:
+        gaps = ~(values.abs() < _LARGEST)
+        if self._missing_numbers:
+            gaps |= values.is_in(self._missing_numbers)
+        return _without(values, gaps)
+
+    def _decimal_mark(self, name: str, bare: pl.Series) -> str:
+        if self.dialect.decimal:
+            return self.dialect.decimal
+        marked = bare.filter(bare.str.contains("[.,]"))
+        if marked.is_empty():
+            return "."
+        marks = _marks_that_fit(marked)
+        if len(marks) > 1:
+            marks = self._marks_elsewhere
+        if len(marks) != 1:
+            separator = self.raw.separator
+            if separator != "," and (separator == ";" or "," in marked[0]):
+                raise InputError(
+                    f"In column {name!r}, {marked[0]!r} could have a decimal mark or a thousands "
+                    "mark. Name the decimal mark with --decimal . or --decimal ,"
+                )
+            marks = {"."}
+        notice = "Numbers have a decimal comma."
+        if marks == {"."}:
+            notice = "Commas in numbers are thousands marks." if "," in marked[0] else ""
+        if notice and notice not in self.raw.notices:
+            self.raw.notices.append(notice)
+        return next(iter(marks))
+
+    @cached_property
+    def _marks_elsewhere(self) -> set[str]:
+        """The decimal marks that the table's unambiguous columns use."""
+        found: set[str] = set()
+        for column in self.raw.frame.head(100_000).select(pl.col(pl.String)):
+            bare = _bare(column.filter(column.str.contains("[.,]")))
+            marks = _marks_that_fit(bare)
+            if len(marks) == 1 and bare.str.contains(_SPELLINGS[min(marks)]).all():
+                found |= marks
+        return found
+
+
+def _without(column: pl.Series, unwanted: pl.Series) -> pl.Series:
+    if not unwanted.any():
+        return column
+    return pl.select(pl.when(~unwanted).then(column)).to_series().alias(column.name)
