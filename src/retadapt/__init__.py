@@ -1,1 +1,63 @@
+"""When data drift, should a model retain its past or adapt, and how much history should it keep?"""
 
+import importlib as _importlib
+import typing as _typing
+
+from retadapt._version import __version__
+
+# Names are imported on first use, so that `retadapt --help` need not wait for NumPy.
+_HOMES = {
+    "Agent": "_agents.agent",
+    "CompareResult": "_compare.result",
+    "Decay": "_agents.memories",
+    "Drift": "_streams.quadratic",
+    "InputError": "_errors",
+    "Outcome": "_agents.plan",
+    "Plan": "_agents.plan",
+    "Quadratic": "_streams.quadratic",
+    "SGD": "_learners.sgd.learner",
+    "Table": "_tables.table",
+    "Window": "_agents.memories",
+    "compare": "_compare.run",
+    "load": "_load",
+}
+
+__all__ = [
+    "SGD",
+    "Agent",
+    "CompareResult",
+    "Decay",
+    "Drift",
+    "InputError",
+    "Outcome",
+    "Plan",
+    "Quadratic",
+    "Table",
+    "Window",
+    "__version__",
+    "compare",
+    "load",
+]
+
+if _typing.TYPE_CHECKING:
+    from retadapt._agents.agent import Agent
+    from retadapt._agents.memories import Decay, Window
+    from retadapt._agents.plan import Outcome, Plan
+    from retadapt._compare.result import CompareResult
+    from retadapt._compare.run import compare
+    from retadapt._errors import InputError
+    from retadapt._learners.sgd.learner import SGD
+    from retadapt._load import load
+    from retadapt._streams.quadratic import Drift, Quadratic
+    from retadapt._tables.table import Table
+else:
+
+    def __getattr__(name: str) -> _typing.Any:
+        if name in ("theory", "torch", "rl"):
+            return _importlib.import_module(f"retadapt.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'retadapt' has no attribute {name!r}")
+        return getattr(_importlib.import_module(f"retadapt.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -8,7 +8,9 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def count(number: float, noun: str) -> str:
-    plural = noun + "es" if noun.endswith(("s", "ch")) else re.sub(r"(?<=[^aeiou])y$", "ie", noun) + "s"
+    plural = (
+        noun + "es" if noun.endswith(("s", "ch")) else re.sub(r"(?<=[^aeiou])y$", "ie", noun) + "s"
+    )
     digits = f"{int(number):,}" if number == int(number) else f"{number:g}"
     return f"{digits} {noun if number == 1 else plural}"
 

@@ -40,7 +40,9 @@ def about_features(features: Sequence[Feature], target: Array, name: str) -> Ite
 def _leaks(features: Sequence[Feature], target: Array, name: str) -> Iterator[str]:
     step = max(1, len(target) // 3000)
     wanted = target[::step].astype(float)
-    usable = [f for f in features if f.levels is None or len(f.levels) == len(np.unique(wanted))][:300]
+    usable = [f for f in features if f.levels is None or len(f.levels) == len(np.unique(wanted))][
+        :300
+    ]
     if not usable or len(wanted) < 20 or wanted.std() == 0:
         return
     columns = np.column_stack([feature.values[::step] for feature in usable]).astype(float)
@@ -57,7 +59,9 @@ def _leaks(features: Sequence[Feature], target: Array, name: str) -> Iterator[st
     elif len(wanted) > 3 * len(usable):
         slopes = np.linalg.lstsq(columns, wanted)[0]
         if np.mean((wanted - columns @ slopes) ** 2) < 1e-5:
-            names = listing(f.name for f, slope in zip(usable, slopes, strict=True) if abs(slope) > 0.01)
+            names = listing(
+                f.name for f, slope in zip(usable, slopes, strict=True) if abs(slope) > 0.01
+            )
             yield f"{names} add up to the target {name!r}. {advice}"
 
 
@@ -68,7 +72,8 @@ def about_periods(periods: Periods) -> Iterator[str]:
     if empty.any():
         longest = int(np.argmax(empty))
         yield (
-            f"No rows fall in {count(int(empty.sum()), periods.span.noun)}, which count for no age. "
+            f"No rows fall in {count(int(empty.sum()), periods.span.noun)}, which count for no "
+            "age. "
             f"The longest gap is from {stamp(periods.ends[longest])} "
             f"to {stamp(periods.starts[longest + 1])}."
         )

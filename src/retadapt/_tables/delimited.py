@@ -121,7 +121,9 @@ def _cells(block: bytes, separator: str, width: int, name: str) -> pl.DataFrame:
             pass  # Polars is strict about quotes; the standard reader takes them as people do.
     rows = _rows(block.decode(), separator, name)
     if rows and any(cell.count("\n") > 20 for cell in rows[-1]):
-        raise InputError(f"{name} has a quote that is never closed, in row {len(rows):,}. Close it.")
+        raise InputError(
+            f"{name} has a quote that is never closed, in row {len(rows):,}. Close it."
+        )
     padded = [(row + [""] * (width + 1))[: width + 1] for row in rows]
     return pl.DataFrame(padded, schema=schema, orient="row")
 

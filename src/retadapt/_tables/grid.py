@@ -65,7 +65,8 @@ class Layout:
                 continue
             elif index >= len(self.names):
                 raise InputError(
-                    f"Line {cells[LINE].filter(column.is_not_null())[0]:,} of {self.source} has more "
+                    f"Line {cells[LINE].filter(column.is_not_null())[0]:,} of {self.source} has "
+                    "more "
                     "cells than the header has names. Quote cells that hold the separator, or "
                     "give the right one with --separator."
                 )
@@ -74,7 +75,9 @@ class Layout:
                 notices.append("The first column has no name, so it is row names and is dropped.")
             else:
                 named[f"column_{index + 1}"] = column
-                notices.append(f"Column {index + 1} has no name and is called 'column_{index + 1}'.")
+                notices.append(
+                    f"Column {index + 1} has no name and is called 'column_{index + 1}'."
+                )
         if self.empty_rows:
             notices.append(f"Skipped {count(self.empty_rows, 'empty row')}.")
         if self.repeated_headers:
@@ -122,7 +125,9 @@ def find_layout(head: Sequence[Sequence[str | None]], source: str, notices: list
     while names and not names[-1]:
         names = names[:-1]
     below = [row for row, fill in zip(rows[start + 1 :], fills[start + 1 :], strict=True) if fill]
-    if all(looks_like_value(name) for name in names if name) and names != [*map(str, range(len(names)))]:
+    if all(looks_like_value(name) for name in names if name) and names != [
+        *map(str, range(len(names)))
+    ]:
         raise InputError(
             f"{source} has no header: its first row is {listing(names, most=4)}. "
             "Add a first line that names the columns."
@@ -130,7 +135,9 @@ def find_layout(head: Sequence[Sequence[str | None]], source: str, notices: list
     one_short = [len(row) > len(names) and row[0] and row[len(names)] for row in below]
     if below and names[0] and sum(map(bool, one_short)) > len(below) / 2:
         labels = [row[0] for row in below]
-        if len(set(labels)) > 0.9 * len(labels) and not any(any(r[len(names) + 1 :]) for r in below):
+        if len(set(labels)) > 0.9 * len(labels) and not any(
+            any(r[len(names) + 1 :]) for r in below
+        ):
             names = ["", *names]
     if titles := sum(map(bool, fills[:start])):
         notices.append(f"Skipped {count(titles, 'title row')} above the header.")

@@ -80,7 +80,9 @@ class Span:
             return clock + times * int(self.micros)
         clock, months = np.broadcast_arrays(clock, times * self.number * _MONTHS[self.unit])
         moments = pl.Series(clock.astype("datetime64[us]"))
-        return moments.dt.offset_by(pl.Series(months).cast(pl.String) + "mo").dt.epoch("us").to_numpy()
+        return (
+            moments.dt.offset_by(pl.Series(months).cast(pl.String) + "mo").dt.epoch("us").to_numpy()
+        )
 
     @property
     def _origin(self) -> int:
@@ -120,7 +122,7 @@ def cut(clock: Array, span: Span) -> Periods:
         marks = np.searchsorted(clock, clock[span.number - 1 :: span.number], side="right")
         firsts = np.unique(np.r_[0, marks[marks < len(clock)]])
         starts = clock[firsts]
-        ends = np.r_[starts[1:], clock[-1] + 1]
+        ends = clock[np.r_[firsts[1:], len(clock)] - 1] + 1
     return Periods(span, np.r_[firsts, len(clock)], starts, ends)
 
 
@@ -129,7 +131,10 @@ def choose_span(clock: Array, dated: bool) -> Span:
     wanted = float(np.clip(len(clock) / 40, 5, 50))
     if dated:
         sample = clock[:: max(1, len(clock) // 100_000)]
-        spans = [Span.parse(s) for s in ["1y", "1q", "1mo", "1w", "1d", "12h", "6h", "1h", "10min", "1min"]]
+        spans = [
+            Span.parse(s)
+            for s in ["1y", "1q", "1mo", "1w", "1d", "12h", "6h", "1h", "10min", "1min"]
+        ]
         counts = np.array([len(np.unique(span.cell(sample))) for span in spans])
         best = int(np.argmin(np.abs(np.log(counts / wanted))))
         if counts[best] >= 4:
@@ -140,7 +145,7 @@ def choose_span(clock: Array, dated: bool) -> Span:
 
 
 def horizon_of(clock: Array, span: Span) -> int:
-    """When the sorted rows end: one usual step after the last, or with its period if that is near."""
+    """When the sorted rows end: a usual step after the last, or with its period if that is near."""
     steps = np.diff(np.unique(clock[-100_000:]))
     period_end = int(span.start(span.cell(clock[-1:]) + 1)[0])
     if not len(steps):

@@ -117,7 +117,11 @@ def from_pandas(column: Any) -> pl.Series:
         try:
             return utc.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone))
         except pl.exceptions.PolarsError:
-            return pl.Series(column.dt.strftime("%Y-%m-%d %H:%M:%S.%f%z").to_numpy(object, na_value=None).tolist())
+            return pl.Series(
+                column.dt.strftime("%Y-%m-%d %H:%M:%S.%f%z")
+                .to_numpy(object, na_value=None)
+                .tolist()
+            )
     if column.dtype.kind == "m":
         return pl.Series(column.dt.total_seconds().to_numpy())
     if column.dtype.kind in "biuf":
@@ -186,7 +190,9 @@ def _read_workbook(content: bytes, name: str, sheet: str | int | None) -> RawTab
         sheets = [title for title in book.sheet_names if fold(title) == fold(str(sheet))]
         if sheet is None:
             loaded = [book.load_sheet(title, header_row=None) for title in book.sheet_names]
-            sheets = [s.name for s in loaded if s.height > 1 and s.width > 1 and s.visible == "visible"]
+            sheets = [
+                s.name for s in loaded if s.height > 1 and s.width > 1 and s.visible == "visible"
+            ]
         elif not sheets and str(sheet).isdecimal() and 0 < int(sheet) <= len(book.sheet_names):
             sheets = [book.sheet_names[int(sheet) - 1]]
         elif not sheets:

@@ -86,7 +86,9 @@ def _unpack(file: IO[bytes], name: str, stack: ExitStack) -> IO[bytes]:
             unpacked: IO[bytes] = stack.enter_context(unpacker(file))
             return unpacked
     if head.startswith(b"\x28\xb5\x2f\xfd"):
-        raise InputError(f"{name} is packed with Zstandard. Pipe it in: zstdcat FILE | retadapt … -")
+        raise InputError(
+            f"{name} is packed with Zstandard. Pipe it in: zstdcat FILE | retadapt … -"
+        )
     if not head.startswith(b"PK\x03\x04"):
         return file
     archive = stack.enter_context(zipfile.ZipFile(file))

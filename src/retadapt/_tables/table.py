@@ -10,16 +10,18 @@ import polars as pl
 from retadapt._arrays import Array
 from retadapt._errors import InputError, listing, one_of
 from retadapt._tables import cautions, limits
-from retadapt._tables.features import CALENDAR, Feature, calendar_part, categories
+from retadapt._tables.features import CALENDAR, Design, Feature, calendar_part, categories
 from retadapt._tables.numbers import ColumnReader
 from retadapt._tables.periods import Span, choose_span, cut, horizon_of
 from retadapt._tables.reading import Dialect, RawTable, is_pandas, read
-from retadapt._tables.times import HOUR, Times, read_times
+from retadapt._tables.times import HOUR, Times, read_times, stamp
 from retadapt._text import count
 
 Names = str | Sequence[str] | None
 NEVER = np.iinfo(np.int64).max
-_FEATURE_WAY_OUT = "If the column holds codes, name it in --categorical; or leave it out with --drop."
+_FEATURE_WAY_OUT = (
+    "If the column holds codes, name it in --categorical; or leave it out with --drop."
+)
 
 
 class Table:
@@ -53,10 +55,16 @@ class Table:
         sheet: str | int | None = None,
     ) -> None:
         spellings = [missing] if isinstance(missing, (str, int, float)) else missing or ()
-        dialect = Dialect(separator, decimal, encoding, date_format, sheet, tuple(map(str, spellings)))
+        dialect = Dialect(
+            separator, decimal, encoding, date_format, sheet, tuple(map(str, spellings))
+        )
         raw = read(source, dialect)
         reader = ColumnReader(raw, dialect)
         self._name, self._notices = raw.name, raw.notices
+        if target is None:
+            raise InputError(
+                f"Say what to predict with --target. The columns are {listing(raw.columns, 20)}."
+            )
         self._target = raw.find(target)
         self._time = find_columns(raw, time)
         self._calendar = [one_of("calendar part", part, CALENDAR) for part in _split(calendar)]
@@ -69,8 +77,12 @@ class Table:
         times = self._read_time(reader, span)
         values = self._read_target(reader, task)
         self._order = self._choose_rows(values, times)
-        self._clock = self._take(times.clock) if times else np.arange(len(self._take(values.to_numpy())))
-        self._offset = None if not times or times.offset is None else int(self._take(times.offset)[-1])
+        self._clock = (
+            self._take(times.clock) if times else np.arange(len(self._take(values.to_numpy())))
+        )
+        self._offset = (
+            None if not times or times.offset is None else int(self._take(times.offset)[-1])
+        )
         self._set_target(self._take_series(values))
         self._cut(span)
         self._read_roles(reader, times)
@@ -137,8 +149,26 @@ class Table:
         columns = [[feature.name, feature.values, feature.levels] for feature in self._features]
         return [self._y, self._clock, self._weights, self._arrivals, groups, columns]
 
+    def _design(self) -> Design:
+        design = Design.of(self._features)
+        if design.encoded > limits.ENCODED_COLUMNS:
+            widest = max(self._features, key=lambda feature: len(feature.levels or ()))
+            culprit = (
+                f"{widest.name!r} has {len(widest.levels):,} levels. " if widest.levels else ""
+            )
+            limits.check(
+                "encoded columns", design.encoded, limits.ENCODED_COLUMNS, culprit + "Use --drop."
+            )
+        return design
+
+    def _moment(self, clock: Any) -> Any:
+        """A point on the table's clock, as JSON and people read it."""
+        if self._dated:
+            return stamp(clock, with_time=self._periods.span.unit in ("s", "min", "h"))
+        return int(clock) if clock == int(clock) else float(clock)
+
     def _read_time(self, reader: ColumnReader, span: Span | None) -> Times | None:
-        wants_dates = bool(span and span.dated or self._calendar or "label_time" in self._roles)
+        wants_dates = bool((span and span.dated) or self._calendar or "label_time" in self._roles)
         times = read_times(reader, self._time, wants_dates) if self._time else None
         self._dated = bool(times and times.dated)
         if wants_dates and not self._dated:
@@ -149,9 +179,15 @@ class Table:
             )
         if times is None:
             self._notices.append("No --time is given, so rows are taken in the order they come.")
-        elif times.offset is not None and times.known.any() and np.ptp(times.offset[times.known]) > 2 * HOUR:
+        elif (
+            times.offset is not None
+            and times.known.any()
+            and np.ptp(times.offset[times.known]) > 2 * HOUR
+        ):
             self._notices.append("Times come from several zones, so periods are cut in UTC.")
-            return Times(times.instant, times.known, np.zeros_like(times.offset), True, times.date_format)
+            return Times(
+                times.instant, times.known, np.zeros_like(times.offset), True, times.date_format
+            )
         return times
 
     def _read_target(self, reader: ColumnReader, task: str | None) -> pl.Series:
@@ -171,7 +207,13 @@ class Table:
             not task and (values.dtype == pl.String or two_valued)
         )
         if not task:
-            reason = "is text" if values.dtype == pl.String else "has two values" if two_valued else "is a number"
+            reason = (
+                "is text"
+                if values.dtype == pl.String
+                else "has two values"
+                if two_valued
+                else "is a number"
+            )
             kind = "classification" if self._classified else "regression"
             self._notices.append(f"The target {self._target!r} {reason}, so the task is {kind}.")
         return values
@@ -185,7 +227,9 @@ class Table:
             self._notices.append(f"Left out {count(lacking, 'row')} without a time.")
             keep = keep & times.known
         if not keep.any():
-            raise InputError(f"No row has a target{' and a time' if times else ''}. Check the columns.")
+            raise InputError(
+                f"No row has a target{' and a time' if times else ''}. Check the columns."
+            )
         order = np.flatnonzero(keep)
         if times and np.any(np.diff(times.clock[order]) < 0):
             return order[np.argsort(times.clock[order], kind="stable")]
@@ -202,12 +246,18 @@ class Table:
         self._y: Array = values.to_numpy()
         if self._classified:
             distinct = values.unique().sort()
-            limits.check("classes", len(distinct), limits.CLASSES, "For a quantity, use --task regression.")
+            limits.check(
+                "classes", len(distinct), limits.CLASSES, "For a quantity, use --task regression."
+            )
             if len(distinct) < 2:
-                raise InputError(f"The target {self._target!r} has one value, so there is nothing to learn.")
+                raise InputError(
+                    f"The target {self._target!r} has one value, so there is nothing to learn."
+                )
             self._y = distinct.search_sorted(values).cast(pl.Int64).to_numpy()
             whole = distinct.dtype.is_float() and (distinct % 1 == 0).all()
-            self._classes = (distinct.cast(pl.Int64, strict=False) if whole else distinct).to_numpy()
+            self._classes = (
+                distinct.cast(pl.Int64, strict=False) if whole else distinct
+            ).to_numpy()
 
     def _cut(self, span: Span | None) -> None:
         if span is None:
@@ -240,14 +290,21 @@ class Table:
         if times and (name := self._roles.get("label_time")):
             self._arrivals = self._take(label_arrivals(reader, name, times))
             if never := int((self._arrivals == NEVER).sum()):
-                self._notices.append(f"{count(never, 'row')} without a label time: scored, never trained on.")
+                self._notices.append(
+                    f"{count(never, 'row')} without a label time: scored, never trained on."
+                )
 
     def _read_features(
         self, reader: ColumnReader, features: Names, drop: Names, categorical: Names
     ) -> tuple[Feature, ...]:
         raw = reader.raw
         dropped, coded = find_columns(raw, drop), find_columns(raw, categorical)
-        reserved = [self._target, *self._time, self._roles.get("weight"), self._roles.get("label_time")]
+        reserved = [
+            self._target,
+            *self._time,
+            self._roles.get("weight"),
+            self._roles.get("label_time"),
+        ]
         named = find_columns(raw, features)
         if self._target in named:
             raise InputError(f"{self._target!r} is the target, so it cannot be a feature.")
@@ -294,7 +351,11 @@ def label_arrivals(reader: ColumnReader, column: str, times: Times) -> Array:
 def _split(names: Names) -> list[str]:
     if names is None:
         return []
-    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else list(names)
+    return (
+        [name.strip() for name in names.split(",") if name.strip()]
+        if isinstance(names, str)
+        else list(names)
+    )
 
 
 def find_columns(raw: RawTable, names: Names) -> list[str]:
@@ -303,7 +364,9 @@ def find_columns(raw: RawTable, names: Names) -> list[str]:
         return list(dict.fromkeys(raw.find(name) for name in (names if names is not None else ())))
     pieces, found = names.split(","), []
     while pieces:
-        size = next((n for n in range(len(pieces), 1, -1) if ",".join(pieces[:n]) in raw.columns), 1)
+        size = next(
+            (n for n in range(len(pieces), 1, -1) if ",".join(pieces[:n]) in raw.columns), 1
+        )
         if name := ",".join(pieces[:size]).strip():
             found.append(raw.find(name))
         pieces = pieces[size:]

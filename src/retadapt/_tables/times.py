@@ -96,7 +96,12 @@ def _from_numbers(reader: ColumnReader, numbers: pl.Series, need_dates: bool) ->
     text = numbers.drop_nulls().cast(pl.Int64, strict=False).cast(pl.String)
     if text.str.contains(r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-3]\d(?:\d{4}|\d{6})?)?$").all():
         return None
-    for unit, micros in [("seconds", 1e6), ("milliseconds", 1e3), ("microseconds", 1), ("nanoseconds", 1e-3)]:
+    for unit, micros in [
+        ("seconds", 1e6),
+        ("milliseconds", 1e3),
+        ("microseconds", 1),
+        ("nanoseconds", 1e-3),
+    ]:
         if _within(numbers * micros, 3e14, 5e15):
             reader.raw.notices.append(f"Times in {numbers.name!r} are {unit} since 1970.")
             return _times((numbers * micros).round().cast(pl.Int64))
@@ -104,7 +109,9 @@ def _from_numbers(reader: ColumnReader, numbers: pl.Series, need_dates: bool) ->
         reader.raw.notices.append(f"Times in {numbers.name!r} are a spreadsheet's day numbers.")
         return _times(((numbers - 25_569) * 86_400).round().cast(pl.Int64) * SECOND)
     if need_dates and _within(numbers, 1000, 2999) and (numbers % 1 == 0).all():
-        return _times(pl.select(pl.datetime(numbers.cast(pl.Int32), 1, 1)).to_series().dt.epoch("us"))
+        return _times(
+            pl.select(pl.datetime(numbers.cast(pl.Int32), 1, 1)).to_series().dt.epoch("us")
+        )
     return Times(numbers.fill_null(0).to_numpy(), numbers.is_not_null().to_numpy(), dated=False)
 
 
@@ -137,7 +144,9 @@ def _month(text: pl.Series) -> pl.Series:
 def _assemble(parts: pl.DataFrame) -> pl.Series:
     """Microseconds from columns of parts; null where they make no date."""
     defaults = {"day": 1, "hour": 0, "minute": 0, "second": 0, "micros": 0}
-    parts = parts.with_columns(pl.lit(v, pl.Int64).alias(k) for k, v in defaults.items() if k not in parts)
+    parts = parts.with_columns(
+        pl.lit(v, pl.Int64).alias(k) for k, v in defaults.items() if k not in parts
+    )
     year, month, day, hour, minute, second = map(pl.col, _PARTS)
     date = pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False)
     valid = hour.is_between(0, 24) & minute.is_between(0, 59) & second.is_between(0, 60)
@@ -189,7 +198,9 @@ def _by_fields(reader: ColumnReader, text: pl.Series, name: str) -> tuple[pl.Dat
     fields = lowered.str.extract_groups(_STAMP).struct.unnest()
     given = reader.dialect.date_format
     if given is not None and given.lower() not in ("dmy", "mdy", "ymd"):
-        raise InputError(f"--date-format takes dmy, mdy, ymd or a pattern like %d/%m/%Y, not {given!r}.")
+        raise InputError(
+            f"--date-format takes dmy, mdy, ymd or a pattern like %d/%m/%Y, not {given!r}."
+        )
     orders = [given.lower()] if given else ["dmy", "mdy"]
     readings = {order: _clock(fields, order) for order in orders}
     order = min(readings, key=lambda candidate: readings[candidate].null_count())
@@ -226,12 +237,18 @@ def _clock(fields: pl.DataFrame, order: str) -> pl.Series:
     return _assemble(
         fields.select(
             year=year + pl.when(year < 69).then(2000).when(year < 100).then(1900).otherwise(0),
-            month=pl.coalesce("month_a", "month_b", pl.when(month_first & ~year_first).then(a).otherwise(b)),
+            month=pl.coalesce(
+                "month_a", "month_b", pl.when(month_first & ~year_first).then(a).otherwise(b)
+            ),
             day=pl.when(year_first).then(c).when(month_first).then(b).otherwise(a),
             hour=pl.coalesce(hour % 12 + afternoon, hour),
             minute=_number("minute").fill_null(0),
             second=_number("second").fill_null(0),
-            micros=pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0),
+            micros=pl.col("fraction")
+            .str.pad_end(6, "0")
+            .str.head(6)
+            .cast(pl.Int64, strict=False)
+            .fill_null(0),
         )
     )
 

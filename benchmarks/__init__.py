@@ -1,0 +1,1 @@
+"""Speed against peers, measured side by side. Run with `make bench`, or `make bench ONLY=sgd`."""

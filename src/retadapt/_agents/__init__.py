@@ -1,0 +1,1 @@
+"""Agents: a memory that weighs tasks, and a start."""

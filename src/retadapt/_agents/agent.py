@@ -1,0 +1,130 @@
+"""An agent, and the names that stand for one."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from retadapt._agents.memories import AllHistory, Decay, Window, memory_label, memory_name
+from retadapt._agents.timeline import Timeline
+from retadapt._errors import InputError, one_of, unknown
+
+# The parameters at a task's start are `keep` times the old ones plus `fresh` times a new draw.
+STARTS = {"keep": (1.0, 0.0), "reset": (0.0, 1.0), "shrink": (0.4, 0.1)}
+_START_LABELS = {"keep": "", "reset": ", from scratch", "shrink": ", shrink and perturb"}
+
+_PRESETS: dict[str, tuple[Any, str]] = {
+    "itl": (Window(1), "reset"),
+    "warm": (Window(1), "keep"),
+    "jtl": (AllHistory(), "keep"),
+}
+_FAMILIES: dict[str, tuple[Callable[..., Any], str]] = {
+    "window": (Window, "window:4"),
+    "decay": (Decay, "decay:2"),
+}
+
+
+@dataclass(frozen=True, init=False)
+class Agent:
+    """A memory and a start (`keep`, `reset` or `shrink`), with a name and learner if wanted.
+
+    `memory` is a memory object or any agent's name, such as `"jtl"` or `"window:4+reset"`.
+    """
+
+    memory: Any
+    start: str
+    name: str
+    learner: Any
+    _title: str | None
+
+    def __init__(
+        self, memory: Any, start: str | None = None, name: str | None = None, learner: Any = None
+    ) -> None:
+        if isinstance(memory, str):
+            memory, stem, usual, written = _parse(memory)
+        elif isinstance(memory, type) or not (
+            hasattr(memory, "weights") or hasattr(memory, "_planner")
+        ):
+            raise InputError(
+                f"{memory!r} is not a memory. Give a name such as 'window:4', or an object with a "
+                "method weights(ages)."
+            )
+        else:
+            stem, usual, written = memory_name(memory), "keep", None
+        start = one_of("start", start or written or usual, STARTS)
+        if name is not None and not str(name).strip():
+            raise InputError("An agent's name cannot be empty.")
+        default_name = stem if start == usual else f"{stem}+{start}"
+        values = {"memory": memory, "start": start, "learner": learner, "_title": name}
+        for key, value in {**values, "name": str(name or default_name).lower()}.items():
+            object.__setattr__(self, key, value)
+
+    def __repr__(self) -> str:
+        return f"Agent({self.memory!r}, start={self.start!r}, name={self.name!r})"
+
+
+def agent_label(agent: Agent, timeline: Timeline) -> str:
+    """What the agent trains on in `compare`, in plain words."""
+    if agent._title:
+        return str(agent._title)
+    if agent.memory == Window(1):
+        start = _START_LABELS[agent.start] or ", warm start"
+        return f"this {timeline.noun}{start}"
+    return memory_label(agent.memory, timeline) + _START_LABELS[agent.start]
+
+
+def _parse(text: str) -> tuple[Any, str, str, str | None]:
+    """The memory, its name, the start that the name implies, and the start written after it."""
+    stem, plus, start = (part.strip() for part in text.lower().partition("+"))
+    written = one_of("start", start, STARTS) if plus else None
+    if stem in _PRESETS:
+        return _PRESETS[stem][0], stem, _PRESETS[stem][1], written
+    family, *arguments = (part.strip() for part in stem.split(":"))
+    if family not in _FAMILIES:
+        raise unknown("agent", text, [*_PRESETS, *(example for _, example in _FAMILIES.values())])
+    build, example = _FAMILIES[family]
+    try:
+        memory = build(*map(_argument, arguments))
+    except (TypeError, InputError) as error:
+        reason = f" {error}" if isinstance(error, InputError) else ""
+        raise InputError(
+            f"Cannot read the agent {text!r}; an example is {example}.{reason}"
+        ) from None
+    return memory, memory.name, "keep", written
+
+
+def _argument(text: str) -> Any:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return text
+
+
+def as_agent(given: Any) -> Agent:
+    return given if isinstance(given, Agent) else Agent(given)
+
+
+def line_up(given: Any, required: Iterable[Agent]) -> list[Agent]:
+    """The agents asked for, each once, after those of `required` that are not among them."""
+    if isinstance(given, str):
+        given = [name for name in given.split(",") if name.strip()]
+    listed = [as_agent(agent) for agent in (given if isinstance(given, Iterable) else [given])]
+    if not listed:
+        raise InputError("No agents are given. Name some, as in jtl,window:4.")
+    agents: dict[str, Agent] = {}
+    for agent in [*required, *listed]:
+        other = agents.pop(agent.name, agent)
+        if (other.memory, other.start, other.learner) != (agent.memory, agent.start, agent.learner):
+            raise InputError(f"Two different agents are called {agent.name!r}. Give one a name.")
+        agents[agent.name] = agent
+    return list(agents.values())
+
+
+def pick_baseline(baseline: Any, given: Any) -> Agent:
+    """The baseline, which may be the name that one of the given agents carries."""
+    if isinstance(baseline, str) and isinstance(given, (list, tuple)):
+        for agent in map(as_agent, given):
+            if agent.name == baseline.strip().lower():
+                return agent
+    return as_agent(baseline)

@@ -1,0 +1,134 @@
+"""The commands. Each imports the library only when it runs."""
+
+import io
+import json
+import sys
+from typing import Annotated, Any
+
+import typer
+
+import retadapt as ra
+from retadapt._cli import shell
+from retadapt._cli.options import Jobs, Json, Out, number_list, option, reads_a_table
+from retadapt._studies import catalogue
+
+app = typer.Typer(
+    help="When data drift, should a model retain its past or adapt?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Source = Annotated[
+    str,
+    typer.Argument(
+        metavar="SOURCE", help="A table, a study (.toml), or a built-in such as flights."
+    ),
+]
+Agents = Annotated[
+    str | None, option("Such as jtl,window:4,decay:2. See 'retadapt list'.", "A,B,…")
+]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"retadapt {ra.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+@reads_a_table
+def compare(
+    source: Source,
+    table: dict[str, Any],
+    agents: Agents = None,
+    baseline: Annotated[
+        str | None, option("What the others are measured against; itl by default.", "AGENT")
+    ] = None,
+    learner: Annotated[
+        str | None, option("One from 'retadapt list', or module:factory.", "NAME")
+    ] = None,
+    durations: Annotated[str | None, option("Updates in a task of usual length.", "N,N,…")] = None,
+    step_size: Annotated[
+        str | None, option("Given several, each agent and duration gets its best.", "X,…")
+    ] = None,
+    batch_size: Annotated[int | None, option("Samples in an update.", "N")] = None,
+    seeds: Annotated[int | None, option("How many seeds to run.", "COUNT")] = None,
+    first_seed: Annotated[int | None, option("The first seed; 0 by default.", "N")] = None,
+    no_settle: Annotated[
+        bool, typer.Option("--no-settle", help="Skip stationary risk and all that needs it.")
+    ] = False,
+    jobs: Jobs = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Learn each task in turn: who wins at which duration, and why."""
+
+    def call() -> Any:
+        from retadapt._studies.study import open_study
+
+        return ra.compare(
+            open_study(source, table),
+            agents=agents,
+            baseline=baseline,
+            learner=learner,
+            durations=number_list("--durations", durations),
+            step_size=number_list("--step-size", step_size),
+            batch_size=batch_size,
+            seeds=seeds,
+            first_seed=first_seed,
+            settle=not no_settle,
+            jobs=jobs,
+            out=out,
+        )
+
+    shell.run(call, as_json, out)
+
+
+@app.command()
+def report(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A folder that --out wrote.")],
+    as_json: Json = False,
+) -> None:
+    """Draw a saved run again."""
+
+    def call() -> Any:
+        from retadapt._load import redraw
+
+        return redraw(folder)
+
+    shell.run(call, as_json, folder)
+
+
+@app.command("list")
+def list_names(as_json: Json = False) -> None:
+    """Agents, learners, built-in streams and claims."""
+    sections = catalogue.sections()
+    if as_json:
+        print(json.dumps({"format": 1, "kind": "list", **sections}, indent=1))
+        return
+    for title, entries in sections.items():
+        print(
+            title.capitalize(),
+            *(f"  {name:<16} {text}" for name, text in entries.items()),
+            "",
+            sep="\n",
+        )
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # Not every terminal has every character.
+    app()

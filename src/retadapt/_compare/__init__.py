@@ -1,0 +1,1 @@
+"""`compare`: who wins at which duration, and why."""

@@ -1,0 +1,163 @@
+"""From records to the decomposition of Lemma 15, for each seed, task and lifetime."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from retadapt._agents.plan import curve_points
+from retadapt._arrays import Array
+from retadapt._compare.critical import Row, critical_duration
+from retadapt._compare.tuning import lifetime
+from retadapt._intervals import estimate, half_width
+from retadapt._lifetime import Records, updates_of
+from retadapt._streams.stream import About
+
+# A settled copy's risk may creep by this share of itself between the halves of its run.
+_CREEP = 0.01
+
+
+@dataclass(frozen=True)
+class Run:
+    """One agent at one duration, over all seeds."""
+
+    agent: str
+    label: str
+    duration: int
+    step_size: float | None
+    at_edge: bool
+    records: Records
+    settling: Records | None
+
+
+@dataclass(frozen=True)
+class Analysis:
+    runs: Mapping[tuple[str, int], Run]
+    baseline: str
+    about: About
+    seeds: range
+    exact: bool
+
+    @property
+    def agents(self) -> list[str]:
+        return list(dict.fromkeys(agent for agent, _ in self.runs))
+
+    @property
+    def durations(self) -> list[int]:
+        return sorted({duration for _, duration in self.runs})
+
+    def by_task(self, run: Run) -> dict[str, Array | None]:
+        """Every figure, as seeds by tasks."""
+        base, warm = (self.runs[name, run.duration] for name in (self.baseline, "warm"))
+        risk = run.records["risk"]
+        stationary = None if run.settling is None else run.settling["risk"]
+        return {
+            "ale": risk,
+            "te": base.records["risk"] - risk,
+            "te_over_warm": warm.records["risk"] - risk,
+            "stationary": stationary,
+            "instability": None
+            if stationary is None or base.settling is None
+            else stationary - base.settling["risk"],
+            "transient": None if stationary is None else risk - stationary,
+        }
+
+    def by_seed(self, run: Run) -> dict[str, Any]:
+        return {
+            name: None if v is None else self._lifetime(v) for name, v in self.by_task(run).items()
+        }
+
+    def results(self) -> list[Row]:
+        rows = []
+        for run in self.runs.values():
+            row: Row = {"agent": run.agent, "label": run.label, "duration": run.duration}
+            for name, values in self.by_seed(run).items():
+                row |= estimate(name, values, self.exact)
+            row |= {
+                "settled": self._settled(run),
+                "step_size": run.step_size,
+                "step_size_at_edge": run.at_edge,
+            }
+            rows.append(row)
+        return rows
+
+    def critical(self, results: Sequence[Row]) -> list[Row]:
+        found = []
+        for agent in (agent for agent in self.agents if agent != self.baseline):
+            rows = sorted(
+                (row for row in results if row["agent"] == agent), key=lambda row: row["duration"]
+            )
+            longest = self.by_seed(self.runs[agent, self.durations[-1]])
+            verdict = critical_duration(rows, longest["te"], longest["instability"], self.exact)
+            found.append({"agent": agent, "label": rows[0]["label"], **verdict})
+        return found
+
+    def best(self) -> list[Row]:
+        """The lowest ALE at each duration, and the agents that cannot be told from it."""
+        rows = []
+        for duration in self.durations:
+            ales = {
+                agent: self._lifetime(self.runs[agent, duration].records["risk"])
+                for agent in self.agents
+            }
+            winner = min(ales, key=lambda agent: ales[agent].mean())
+            gaps = {agent: ale - ales[winner] for agent, ale in ales.items() if agent != winner}
+            level = [a for a, gap in gaps.items() if not gap.mean() > half_width(gap, self.exact)]
+            rows.append({"duration": duration, "agent": winner, "as_good": level})
+        return rows
+
+    def frames(self) -> dict[str, pl.DataFrame]:
+        parts: dict[str, list[pl.DataFrame]] = {"seed": [], "task": [], "update": []}
+        lengths = self.about.timeline.lengths
+        for run in self.runs.values():
+            identity = {"agent": run.agent, "duration": run.duration}
+            blank = np.full(len(self.seeds), np.nan)
+            seeds = {name: blank if v is None else v for name, v in self.by_seed(run).items()}
+            parts["seed"].append(pl.DataFrame({**identity, "seed": self.seeds, **seeds}))
+            tasks: dict[str, Any] = {
+                "task": np.arange(1, len(lengths) + 1),
+                "start": self.about.task_names,
+                "length": lengths,
+            }
+            for name, values in self.by_task(run).items():
+                tasks |= estimate(
+                    name,
+                    np.full((1, len(lengths)), np.nan) if values is None else values,
+                    self.exact,
+                )
+            parts["task"].append(pl.DataFrame({**identity, **tasks}))
+            if "curve" in run.records:
+                parts["update"].append(pl.DataFrame({**identity, **self._curve(run)}))
+        return {name: pl.concat(frames) for name, frames in parts.items() if frames}
+
+    def _curve(self, run: Run) -> dict[str, Array]:
+        updates = [
+            updates_of(run.duration, length) for length in self.about.timeline.lengths.tolist()
+        ]
+        points = [curve_points(count) for count in updates]
+        mean = run.records["curve"].mean(axis=0, dtype=float)
+        return {
+            "task": np.repeat(np.arange(1, len(points) + 1), [len(p) for p in points]),
+            "update": np.concatenate(points),
+            "updates": np.repeat(updates, [len(p) for p in points]),
+            "risk": np.concatenate(
+                [risks[: len(p)] for risks, p in zip(mean, points, strict=True)]
+            ),
+        }
+
+    def _lifetime(self, values: Array) -> Array:
+        return lifetime(values, self.about.timeline.lengths)
+
+    def _settled(self, run: Run) -> bool | None:
+        """False if the learner says so, or if the copies' risk was clearly still moving."""
+        if run.settling is None:
+            return None
+        creep = run.settling.get("creep", np.zeros_like(run.settling["risk"]))
+        creep = (creep * self.about.timeline.lengths / self.about.timeline.lengths.mean()).ravel()
+        allowed = max(
+            1.5 * float(half_width(creep)),
+            _CREEP * abs(self._lifetime(run.settling["risk"]).mean()),
+        )
+        return bool(run.settling["settled"].all() and abs(creep.mean()) <= allowed)

@@ -1,0 +1,158 @@
+"""The figures of a `compare` result."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from retadapt._compare.view import View
+from retadapt._results import drawing
+from retadapt._results.drawing import column, errors
+from retadapt._results.parts import Picture
+from retadapt._text import figure, percent
+
+_TASKS_SHOWN = 5
+
+
+def pictures(view: View, frames: Mapping[str, pl.DataFrame]) -> dict[str, Picture]:
+    found = {
+        "ale": Picture(
+            "Error against duration",
+            "Lower is better; bars are 95% intervals. A dashed line marks where an agent crosses "
+            f"{view.baseline}.",
+            partial(_ale, view),
+        )
+    }
+    if view.subject != view.baseline and view.row(view.subject)["instability"] is not None:
+        found["decomposition"] = Picture(
+            f"Why {view.subject} wins or loses",
+            f"The head start over {view.baseline} (the gap in transient error) fades as "
+            f"{view.task}s last "
+            "longer, while the lasting bias (instability) stays. Their sum is the transfer "
+            "efficiency: "
+            "above zero, retaining pays.",
+            partial(_decomposition, view),
+        )
+    if "update" in frames:
+        duration = view.durations[len(view.durations) // 2]
+        found["curves"] = Picture(
+            "Learning across boundaries",
+            f"Risk on the current {view.task} at {view.at(duration)}. A jump at a boundary is "
+            "what an agent "
+            "has to learn again; the level that it sinks to shows its bias.",
+            partial(_curves, view, frames["update"].filter(duration=duration)),
+        )
+    found["best"] = Picture(
+        "The best memory at each duration",
+        "Each cell is how much higher an agent's error is than the lowest of its column. Darker "
+        "is worse, "
+        "and “tie” cannot be told from the best.",
+        partial(_best, view),
+    )
+    return found
+
+
+def _duration_axis(view: View, ax: Any, y: str) -> None:
+    ax.set_xscale("log")
+    if len(view.durations) < 9:
+        drawing.label_ticks(ax.xaxis, [f"{d:,}" for d in view.durations], view.durations)
+    drawing.label_axes(ax, view.pace, y)
+
+
+def _ale(view: View, ax: Any) -> None:
+    lines = {}
+    for agent, style in drawing.styles(view.agents).items():
+        rows = view.rows(agent)
+        lines[view.name(agent)] = ax.errorbar(
+            view.durations, column(rows, "ale"), errors(rows, "ale"), **style
+        )[0]
+        crossing = view.critical.get(agent)
+        if crossing and crossing["status"] == "crosses":
+            ax.axvline(crossing["breakeven"], color=style["color"], linestyle="--", linewidth=1)
+            if agent == view.subject:
+                ax.annotate(
+                    f"{crossing['breakeven']:,.0f} ",
+                    (crossing["breakeven"], 0.94),
+                    xycoords=ax.get_xaxis_transform(),
+                    ha="right",
+                    color=style["color"],
+                )
+    drawing.log_if_wide(ax, column(view.data["results"], "ale"))
+    _duration_axis(view, ax, view.metric)
+    drawing.legend(ax, lines)
+
+
+def _decomposition(view: View, ax: Any) -> None:
+    rows = view.rows(view.subject)
+    te, instability = column(rows, "te"), column(rows, "instability")
+    ax.axhline(0, color=drawing.GREY, linewidth=1)
+    lines = {
+        "head start": ax.plot(view.durations, te + instability, "^--", color=drawing.GREEN)[0],
+        "lasting bias": ax.plot(view.durations, -instability, "v--", color=drawing.RED)[0],
+        "their sum, TE": ax.errorbar(
+            view.durations, te, errors(rows, "te"), marker="o", color=drawing.INK
+        )[0],
+    }
+    bias = np.abs(instability).max()
+    if 0 < 8 * bias < np.abs(te).max():
+        ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(bias)))
+        ax.set_ylim(min(-1.5 * bias, 1.5 * te.min()), 2 * max(bias, (te + instability).max()))
+        ax.yaxis.set_major_formatter(lambda value, _: figure(value, 1))
+    _duration_axis(view, ax, f"{view.metric} saved")
+    drawing.legend(ax, lines)
+
+
+def _curves(view: View, curves: pl.DataFrame, ax: Any) -> None:
+    tasks = int(curves["task"].to_numpy().max())
+    first = max(1, (tasks - _TASKS_SHOWN) // 2 + 1)
+    shown = curves.filter(pl.col("task").is_between(first, first + _TASKS_SHOWN - 1))
+    shown = shown.with_columns(x=pl.col("task") + pl.col("update") / pl.col("updates"))
+    lines = {}
+    for agent, style in drawing.styles(view.agents).items():
+        if (rows := shown.filter(agent=agent)).height:
+            lines[agent] = ax.plot(rows["x"], rows["risk"], color=style["color"], linewidth=1.4)[0]
+    drawing.log_if_wide(ax, shown["risk"])
+    ax.set_xticks(shown["task"].unique())
+    drawing.label_axes(ax, view.task, view.metric)
+    drawing.legend(ax, lines)
+
+
+def _best(view: View, ax: Any) -> None:
+    ales = np.array([column(view.rows(agent), "ale") for agent in view.agents])
+    lowest = ales.min(axis=0)
+    excess = (ales - lowest) / np.where(lowest == 0, 1, np.abs(lowest))
+    shade = np.log10(np.clip(excess, 1e-3, 1))
+    ax.pcolormesh(
+        np.arange(len(view.durations) + 1) - 0.5,
+        np.arange(len(view.agents) + 1) - 0.5,
+        shade,
+        cmap="Blues",
+        vmin=-3,
+        vmax=2,
+        edgecolor="white",
+    )
+    for x, best in enumerate(view.data["best"]):
+        for y, agent in enumerate(view.agents):
+            text = (
+                "best"
+                if agent == best["agent"]
+                else "tie"
+                if agent in best["as_good"]
+                else percent(excess[y, x], signed=True)
+            )
+            ax.text(
+                x,
+                y,
+                text,
+                ha="center",
+                va="center",
+                fontsize=9.5,
+                weight="bold" if text == "best" else "normal",
+            )
+    ax.invert_yaxis()
+    ax.grid(False)
+    drawing.label_ticks(ax.xaxis, [f"{d:,}" for d in view.durations])
+    drawing.label_ticks(ax.yaxis, view.agents)
+    drawing.label_axes(ax, view.pace, "")

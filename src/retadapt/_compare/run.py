@@ -1,0 +1,255 @@
+"""The `compare` function: settles the settings, runs the cells, and analyses them."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from retadapt._agents.agent import Agent, agent_label, line_up, pick_baseline
+from retadapt._compare import tuning
+from retadapt._compare.analysis import Analysis, Run
+from retadapt._compare.cells import Bench, Trial
+from retadapt._compare.result import CompareResult
+from retadapt._errors import InputError, positive, whole
+from retadapt._learners.learner import Traits, fitted_to, traits
+from retadapt._runs.fingerprint import fingerprint
+from retadapt._runs.progress import announce
+from retadapt._runs.store import open_store
+from retadapt._runs.workers import Workers
+from retadapt._streams.stream import about
+from retadapt._streams.table import TableStream
+from retadapt._studies.study import Study, make_learner, open_study
+from retadapt._tables.table import Table
+from retadapt._text import series
+from retadapt._user_code import describe
+
+_DEFAULT_AGENTS = ("itl", "warm", "window:4", "jtl")
+
+
+def compare(
+    source: Any,
+    *,
+    agents: Any = None,
+    learner: Any = None,
+    durations: int | Iterable[int] | None = None,
+    seeds: int | None = None,
+    first_seed: int | None = None,
+    baseline: Any = None,
+    step_size: float | Iterable[float] | None = None,
+    batch_size: int | None = None,
+    settle: bool = True,
+    jobs: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> CompareResult:
+    """Lets each agent learn the tasks in turn, at each duration, and explains who wins.
+
+    `source` is a `Table`, a stream, a study file or a built-in's name. The other arguments are
+    the command line's options, and override a study file. The baseline and `warm` always run.
+    """
+    study = open_study(source)
+    stream = TableStream(study.stream) if isinstance(study.stream, Table) else study.stream
+    known = about(stream)
+    notices = list(known.notices)
+    announce(notices)
+    named = _first(agents, study.agents, _DEFAULT_AGENTS)
+    base = pick_baseline(_first(baseline, study.baseline, "itl"), named)
+    field = line_up(named, [base, Agent("warm")])
+    shared, grid = _shared_learner(study, stream, learner, step_size, batch_size)
+    learners = {a.name: shared if a.learner is None else _checked(a.learner, stream) for a in field}
+    manner = _manner(learners.values(), shared, stream)
+    first_seed = whole(
+        "first_seed", _first(first_seed, study.first_seed, 0), 0, tuning.MOST_SEED // 2
+    )
+    fixed = {
+        "data": {**_brief(known.settings), "digest": fingerprint(stream)},
+        "learner": {
+            "settings": describe(shared),
+            "step sizes": grid,
+            "digest": fingerprint(shared),
+        },
+        "baseline": base.name,
+        "first seed": first_seed,
+    }
+    with (
+        open_store(out, "compare", fixed) as store,
+        Workers(stream, jobs, manner.releases_gil) as workers,
+    ):
+        bench = Bench(stream, workers, store, progress)
+        lasting = _first(durations, study.durations)
+        if lasting is None:
+            lasting = tuning.default_durations(bench, shared, manner)
+        lasting = _sorted("durations", lasting, lambda value: whole("A duration", value))
+        count = whole(
+            "seeds",
+            _first(seeds, study.seeds, tuning.default_seeds(stream, manner, lasting)),
+            1,
+            10**6,
+        )
+        drawn = range(first_seed, first_seed + (1 if manner.exact else count))
+        extent = {
+            "agents": {a.name: fingerprint(a.memory, a.start, a.learner) for a in field},
+            "durations": dict.fromkeys(map(str, lasting), True),
+            "seeds": len(drawn),
+            "figures": dict.fromkeys(["stationary risk"] * settle, True),
+        }
+        store.check_extent(extent)
+
+        trials = [
+            Trial(agent, learners[agent.name], duration) for agent in field for duration in lasting
+        ]
+        if grid:
+            trials = tuning.choose_step_sizes(bench, trials, grid, notices)
+        runs = _run_trials(bench, trials, drawn, settle, grid)
+        analysis = Analysis(runs, base.name, known, drawn, manner.exact)
+        results = analysis.results()
+        critical = analysis.critical(results)
+        notices += _cautions(results, manner, len(drawn))
+        settings = {
+            "agents": analysis.agents,
+            "durations": lasting,
+            "seeds": len(drawn),
+            "first_seed": first_seed,
+        }
+        settings |= {
+            "settle": settle,
+            "step_sizes": grid or None,
+            "learner": describe(shared),
+            "stream": known.settings,
+        }
+        data = {
+            "source": known.description,
+            "metric": manner.metric or known.metric,
+            "baseline": base.name,
+            "results": results,
+            "critical": critical,
+            "best": analysis.best(),
+            "terms": {"task": known.timeline.noun, "update": manner.unit, "exact": manner.exact},
+            "settings": settings,
+            "notices": notices,
+            "run": {"fixed": fixed, "extent": extent},
+        }
+        arguments = ", ".join(
+            f"{key}={settings[key]!r}"
+            for key in ("agents", "durations", "seeds", "first_seed", "settle")
+        )
+        call = (
+            f"ra.compare(source, learner=learner, baseline={base.name!r}, {arguments})  # with "
+            "the settings above"
+        )
+        result = CompareResult._build(data, analysis.frames(), call)
+        result._write(store)
+    return result
+
+
+def _first(*choices: Any) -> Any:
+    return next((choice for choice in choices if choice is not None), None)
+
+
+def _sorted(name: str, given: Any, check: Any) -> list[Any]:
+    values = sorted(
+        {
+            check(value)
+            for value in (given if np.iterable(given) and not isinstance(given, str) else [given])
+        }
+    )
+    if not values:
+        raise InputError(f"No {name} are given. Give at least one.")
+    return values
+
+
+def _brief(settings: dict[str, Any]) -> dict[str, Any]:
+    """Without long lists of numbers, which the digest stands for."""
+    return {key: value for key, value in settings.items() if len(str(value)) < 2000}
+
+
+def _checked(learner: Any, stream: Any) -> Any:
+    learner = make_learner({}, learner) if isinstance(learner, str) else learner
+    if isinstance(learner, type) or not (hasattr(learner, "begin") and hasattr(learner, "learn")):
+        raise InputError(
+            f"{describe(learner)} is not a learner for compare: give an object with the methods "
+            "begin and learn. For a scikit-learn model, use backtest."
+        )
+    return fitted_to(learner, stream)
+
+
+def _shared_learner(
+    study: Study, stream: Any, learner: Any, step_size: Any, batch_size: int | None
+) -> tuple[Any, list[float]]:
+    """The learner of agents that bring none, and the grid of step sizes if there are several."""
+    if learner is None or isinstance(learner, str):
+        keys = {"kind": getattr(stream, "_usual_learner", "sgd"), **study.learner}
+        if isinstance(keys.get("step_size"), list):
+            step_size = _first(step_size, keys.pop("step_size"))
+        learner = make_learner(keys, learner)
+    grid = (
+        []
+        if step_size is None
+        else _sorted("step sizes", step_size, lambda v: positive("A step size", v))
+    )
+    if grid:
+        learner = tuning.with_setting(learner, "step_size", grid[0])
+    if batch_size is not None:
+        learner = tuning.with_setting(
+            learner, "batch_size", whole("batch_size", batch_size, 1, 10**6)
+        )
+    return _checked(learner, stream), grid if len(grid) > 1 else []
+
+
+def _manner(learners: Iterable[Any], shared: Any, stream: Any) -> Traits:
+    """The shared learner's traits, less what does not hold for every agent's."""
+    every = [traits(learner, stream) for learner in learners]
+    own = traits(shared, stream)
+    if any(known.exact != own.exact for known in every):
+        raise InputError(
+            "The exact learner has no seeds to pair, so all agents or none must use it."
+        )
+    return replace(own, releases_gil=all(known.releases_gil for known in every))
+
+
+def _run_trials(
+    bench: Bench, trials: Sequence[Trial], seeds: range, settle: bool, grid: list[float]
+) -> dict[tuple[str, int], Run]:
+    copies = {
+        t: Trial(t.agent, t.learner, None)
+        for t in trials
+        if settle and hasattr(t.learner, "settle")
+    }
+    records = bench.run("Learning", [*trials, *copies.values()], seeds)
+    timeline, runs = about(bench.stream).timeline, {}
+    for trial in trials:
+        assert trial.duration is not None
+        step = getattr(trial.learner, "step_size", None)
+        runs[trial.agent.name, trial.duration] = Run(
+            trial.agent.name,
+            agent_label(trial.agent, timeline),
+            trial.duration,
+            step,
+            at_edge=bool(grid) and step in (grid[0], grid[-1]),
+            records=records[trial.key],
+            settling=records[copies[trial].key] if trial in copies else None,
+        )
+    return runs
+
+
+def _cautions(results: list[dict[str, Any]], manner: Traits, seeds: int) -> list[str]:
+    notices = []
+    if seeds == 1 and not manner.exact:
+        notices.append("One seed gives no intervals, and so no verdict on crossings.")
+    if manner.stationary_note and any(row["settled"] is not None for row in results):
+        notices.append(manner.stationary_note)
+    if moving := list(dict.fromkeys(row["agent"] for row in results if row["settled"] is False)):
+        notices.append(
+            f"The copies of {series(moving)} had not settled, so their stationary risk, "
+            "instability and transient are rough."
+        )
+    if edges := [
+        f"{row['agent']} at {row['duration']:,}" for row in results if row["step_size_at_edge"]
+    ]:
+        which = series(edges) if len(edges) < 7 else f"{len(edges)} of {len(results)} runs"
+        notices.append(
+            f"The best step size is at the edge of the grid for {which}. Widen the grid."
+        )
+    return notices

@@ -1,0 +1,107 @@
+"""Choices made before the reported runs, on seeds of their own: durations, seeds and step sizes."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from retadapt._agents.agent import Agent
+from retadapt._arrays import Array
+from retadapt._compare.cells import Bench, Trial
+from retadapt._errors import InputError, UnstableStepError
+from retadapt._intervals import half_width
+from retadapt._learners.learner import Traits, traits
+from retadapt._lifetime import Records, live
+
+MOST_SEED = 2**31 - 1
+_UNREPORTED = MOST_SEED + 1
+# What one agent's default run may cost, in the units of `Traits.update_cost`: a few seconds.
+_BUDGET = 2.5e10
+_FEWEST_SEEDS, _MOST_SEEDS = 8, 64
+_LADDER = [step * 10**power for power in range(9) for step in (1, 3)]
+_RUNGS = 6
+
+
+def lifetime(values: Array, lengths: Any) -> Array:
+    """The mean over tasks, weighted by length, for each seed."""
+    means: Array = (values * np.asarray(lengths)).sum(axis=1) / np.sum(lengths)
+    return means
+
+
+def default_durations(bench: Bench, learner: Any, known: Traits) -> list[int]:
+    """A ladder that ends where a short pilot finds all history behind starting from scratch."""
+    if known.update_cost is None:
+        return list(known.durations)
+    lengths = bench.stream.lengths
+    longest = _BUDGET / (_FEWEST_SEEDS * known.update_cost * np.sum(lengths))
+    ladder = [rung for rung in _LADDER if known.exact or rung <= max(longest, 100)]
+    seeds = range(_UNREPORTED, _UNREPORTED + (1 if known.exact else 4))
+    top = ladder[-1]
+    for rung in ladder[4:-1]:
+        itl, jtl = trials = [Trial(Agent(name), learner, rung) for name in ("itl", "jtl")]
+        records = bench.run("Finding durations", trials, seeds)
+        gain = lifetime(records[itl.key]["risk"] - records[jtl.key]["risk"], lengths)
+        if gain.mean() + half_width(gain, known.exact) < 0:
+            top = rung
+            break
+    return [rung for rung in ladder if rung <= top][-_RUNGS:]
+
+
+def default_seeds(stream: Any, known: Traits, durations: Sequence[int]) -> int:
+    if known.update_cost is None:
+        return known.seeds
+    affordable = _BUDGET / (known.update_cost * np.sum(stream.lengths) * (sum(durations) + 3000))
+    return int(np.clip(2 ** int(np.log2(max(affordable, 1))), _FEWEST_SEEDS, _MOST_SEEDS))
+
+
+def with_setting(learner: Any, name: str, value: Any) -> Any:
+    if not hasattr(learner, name):
+        raise InputError(f"The learner {type(learner).__name__} has no {name} to set.")
+    changed = copy.copy(learner)
+    object.__setattr__(changed, name, value)
+    return changed
+
+
+def choose_step_sizes(
+    bench: Bench, trials: Sequence[Trial], grid: Sequence[float], notices: list[str]
+) -> list[Trial]:
+    """Each trial with the step size that gives it the lowest ALE."""
+    options = [
+        [
+            Trial(trial.agent, with_setting(trial.learner, "step_size", step), trial.duration)
+            for step in grid
+        ]
+        for trial in trials
+    ]
+    known = traits(trials[0].learner, bench.stream)
+    seeds = range(_UNREPORTED, _UNREPORTED + (1 if known.exact else known.seeds))
+    records = bench.run(
+        "Choosing step sizes", [t for row in options for t in row], seeds, may_diverge=True
+    )
+    scores = np.array([[_score(records[trial.key], bench) for trial in row] for row in options])
+    # A step that diverges at any duration would do so while settling too.
+    names = np.array([trial.agent.name for trial in trials])
+    for name in dict.fromkeys(names.tolist()):
+        diverges = np.isinf(scores[names == name]).any(axis=0)
+        if diverges.all():
+            smallest = [row[0] for row in options if row[0].agent.name == name]
+            for trial in smallest:
+                _raise_divergence(bench, trial, seeds)
+        scores[np.ix_(names == name, diverges)] = np.inf
+    for step in np.array(grid)[np.isinf(scores).any(axis=0)]:
+        notices.append(f"The step size {step:g} diverges, and was not chosen where it does.")
+    return [row[int(np.argmin(score))] for row, score in zip(options, scores, strict=True)]
+
+
+def _score(records: Records, bench: Bench) -> float:
+    return float(lifetime(records["risk"], bench.stream.lengths).mean())
+
+
+def _raise_divergence(bench: Bench, trial: Trial, seeds: range) -> None:
+    """Runs the trial again in the open, for the learner's own account of what is stable."""
+    try:
+        for seed in seeds:
+            live(bench.stream, trial.agent, trial.learner, (seed,), trial.duration)
+    except UnstableStepError as error:
+        raise UnstableStepError(f"No step size of the grid is stable. {error}") from None

@@ -1,0 +1,266 @@
+"""What a `compare` result says, in sentences and tables."""
+
+from collections import Counter
+
+from retadapt._compare.critical import Row
+from retadapt._compare.view import View
+from retadapt._results.parts import Grid, with_interval
+from retadapt._text import count, figure, series
+
+_FAR = 0.25
+
+
+def answer(view: View) -> list[str]:
+    paragraphs = [_verdict(view)]
+    if view.subject != view.baseline:
+        shown = _telling_duration(view)
+        story = [_head_start(view, shown), _settling(view), _crossing(view)]
+        paragraphs += [" ".join(filter(None, story)), _against_warm(view, shown)]
+    return [*filter(None, paragraphs), _certainty(view)]
+
+
+def _verdict(view: View) -> str:
+    best, tried = view.data["best"], len(view.durations)
+    if view.data["settings"]["seeds"] == 1 and not view.data["terms"]["exact"]:
+        return (
+            f"No verdict from one seed: in it, {view.name(best[-1]['agent'])} is lowest at "
+            f"{view.at(view.durations[-1])}."
+        )
+    clear = [row for row in best if not row["as_good"]]
+    if not clear:
+        level = series([best[-1]["agent"], *best[-1]["as_good"]])
+        return f"No clear winner: {level} cannot be told apart at {view.at(view.durations[-1])}."
+    wins = Counter(row["agent"] for row in clear)
+    last = clear[-1]
+    if len(wins) > 1:
+        first = next(row for row in reversed(clear) if row["agent"] != last["agent"])
+        return (
+            f"It depends on how long a {view.task} lasts: {view.name(first['agent'])} has the "
+            "lowest "
+            f"{view.metric} at {view.at(first['duration'])}, and {view.name(last['agent'])} at "
+            f"{last['duration']:,}."
+        )
+    advice = {
+        "itl": "Adapt, and start afresh",
+        "warm": "Adapt, but keep the parameters",
+        "jtl": "Retain",
+    }
+    opening = (
+        "Keep recent history"
+        if last["agent"].startswith(("window:", "decay:"))
+        else advice.get(last["agent"])
+    )
+    where = (
+        f"{len(clear)} of the {tried} durations tried"
+        if len(clear) < tried
+        else "every duration tried"
+    )
+    where = where if tried > 1 else view.at(last["duration"])
+    return (
+        f"{opening or 'A clear winner'}: {view.name(last['agent'])} has the lowest {view.metric} "
+        f"at {where}."
+    )
+
+
+def _lead(view: View, row: Row) -> float:
+    return float(row["te"] / (abs(view.row(view.baseline, row["duration"])["ale"]) or 1))
+
+
+def _telling_duration(view: View) -> int:
+    """The longest at which the subject is far ahead; failing that, where it does best."""
+    rows = view.rows(view.subject)
+    far = [row for row in rows if _lead(view, row) > _FAR]
+    return int((far[-1] if far else max(rows, key=lambda row: _lead(view, row)))["duration"])
+
+
+def _relation(row: Row, key: str, share: float) -> str:
+    """`key` is positive when the row's agent is the better."""
+    low, high = (
+        row[key] if row[f"{key}_{end}"] is None else row[f"{key}_{end}"] for end in ("low", "high")
+    )
+    far = "far " if abs(share) > _FAR else ""
+    return f"{far}ahead of" if low > 0 else f"{far}behind" if high < 0 else "level with"
+
+
+def _head_start(view: View, duration: int) -> str:
+    row, base = view.row(view.subject, duration), view.row(view.baseline, duration)
+    return (
+        f"At {view.at(duration)}, {view.name(view.subject)} is "
+        f"{_relation(row, 'te', _lead(view, row))} "
+        f"{view.name(view.baseline)}: {view.metric} {figure(row['ale'])} against "
+        f"{figure(base['ale'])}."
+    )
+
+
+def _settling(view: View) -> str:
+    row, base = view.row(view.subject), view.row(view.baseline)
+    if row["instability"] is None:
+        return ""
+    flipped = {
+        f"gap{end}": None if row[f"instability{other}"] is None else -row[f"instability{other}"]
+        for end, other in [("", ""), ("_low", "_high"), ("_high", "_low")]
+    }
+    relation = _relation(flipped, "gap", row["instability"] / (abs(base["stationary"]) or 1))
+    reason = ""
+    if view.baseline in ("itl", "warm") and "level" not in relation:
+        reason = f", as old {view.task}s " + (
+            "pull it away from the current one" if "behind" in relation else "steady it"
+        )
+    settles = (
+        "settle" if row["settled"] and base["settled"] else "train far longer (it had not settled)"
+    )
+    return (
+        f"Left to {settles}, it ends {relation} {view.baseline}, {figure(row['stationary'])} "
+        "against "
+        f"{figure(base['stationary'])}{reason}."
+    )
+
+
+def _crossing(view: View) -> str:
+    row = view.critical[view.subject]
+    if row["status"] == "crosses":
+        change = "It takes the lead" if row["overtakes"] else "Its lead is gone"
+        return (
+            f"{change} after {with_interval(row, 'breakeven', _whole)} {view.pace}: the critical "
+            "duration."
+        )
+    if row["status"] == "beyond":
+        return (
+            "It leads at every duration tried, but should fall behind near "
+            f"{view.at(row['breakeven'] or row['asymptotic'])}."
+        )
+    if row["status"] == "undecided":
+        return "Whether it crosses is undecided; more seeds or other durations would tell."
+    return f"It is {row['status']} at every duration tried."
+
+
+def _against_warm(view: View, duration: int) -> str:
+    if "warm" in (view.baseline, view.subject):
+        return ""
+    row, warm = view.row(view.subject, duration), view.row("warm", duration)
+    relation = _relation(row, "te_over_warm", 0)
+    if relation == "behind" and warm["te"] > 0:
+        lesson = (
+            ": the head start comes from kept parameters, not from replay" if row["te"] > 0 else ""
+        )
+        return f"At {view.at(duration)}, warm beats both, with {figure(warm['ale'])}{lesson}."
+    return (
+        f"At {view.at(duration)}, {view.subject} is {relation} {view.name('warm')}, which has "
+        f"{figure(warm['ale'])}."
+    )
+
+
+def _certainty(view: View) -> str:
+    if view.data["terms"]["exact"]:
+        return "These figures are exact expectations, with no sampling."
+    seeds = view.data["settings"]["seeds"]
+    return (
+        f"Means over {count(seeds, 'seed')}; ranges are 95% intervals."
+        if seeds > 1
+        else "One seed, so no intervals."
+    )
+
+
+def _whole(value: float | None) -> str:
+    if value is None or isinstance(value, int):
+        return "–" if value is None else f"{value:,}"
+    return figure(float(f"{value:.3g}"), 2)
+
+
+def _crossing_cell(row: Row | None) -> str:
+    if row is None:
+        return "baseline"
+    if row["status"] == "crosses":
+        return ("leads from " if row["overtakes"] else "") + _whole(row["breakeven"])
+    if row["status"] == "beyond":
+        return f"({_whole(row['breakeven'] or row['asymptotic'])})"
+    return str(row["status"])
+
+
+def grids(view: View) -> list[Grid]:
+    winners = {row["duration"]: row["agent"] for row in view.data["best"]}
+    settled = any(row["stationary"] is not None for row in view.data["results"])
+    rows = []
+    for agent in view.agents:
+        last = view.row(agent)
+        ales = [
+            ("*" if winners[r["duration"]] == agent else "") + figure(r["ale"])
+            for r in view.rows(agent)
+        ]
+        rest = ("~" if last["settled"] is False else "") + figure(last["stationary"])
+        rows.append(
+            [
+                agent,
+                last["label"],
+                *ales,
+                *[rest] * settled,
+                _crossing_cell(view.critical.get(agent)),
+            ]
+        )
+    rough = (
+        " ~ marks a copy that had not settled."
+        if any(row[-2].startswith("~") for row in rows)
+        else ""
+    )
+    summary = Grid(
+        f"Average {view.metric} while learning (ALE), by {view.pace}",
+        [
+            "agent",
+            "trains on",
+            *(f"{d:,}" for d in view.durations),
+            *["settled"] * settled,
+            "crossing",
+        ],
+        rows,
+        note=(
+            "* lowest. The crossing is the duration after which an agent falls behind "
+            f"{view.baseline}; in brackets, it lies beyond those tried.{rough}"
+        ),
+    )
+    return [summary, _critical_grid(view), _decomposition_grid(view)]
+
+
+def _critical_grid(view: View) -> Grid:
+    return Grid(
+        "Critical durations",
+        ["agent", "status", "breakeven", "Lemma 16"],
+        [
+            [
+                agent,
+                row["status"],
+                *(with_interval(row, key, _whole) for key in ("breakeven", "asymptotic")),
+            ]
+            for agent, row in view.critical.items()
+        ],
+        note=(
+            "Breakeven is where the lead really changes sign. Lemma 16 is the paper's long-task "
+            "formula."
+        ),
+    )
+
+
+def _decomposition_grid(view: View) -> Grid:
+    rows = [
+        [
+            row["agent"],
+            f"{row['duration']:,}",
+            *(with_interval(row, key) for key in ("ale", "te", "te_over_warm")),
+            *(figure(row[key]) for key in ("instability", "transient")),
+            "–"
+            if row["step_size"] is None
+            else f"{row['step_size']:g}" + "!" * row["step_size_at_edge"],
+        ]
+        for row in view.data["results"]
+    ]
+    edge = (
+        " ! marks a step size at the edge of the grid."
+        if view.data["settings"]["step_sizes"]
+        else ""
+    )
+    return Grid(
+        "Every run",
+        ["agent", "duration", "ALE", "TE", "TE over warm", "instability", "transient", "step"],
+        rows,
+        text_columns=1,
+        note=f"TE is the ALE of {view.baseline} less the agent's, so above 0 is better.{edge}",
+    )

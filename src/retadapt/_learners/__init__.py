@@ -1,0 +1,1 @@
+"""Learners for `compare`. They know no agent by name."""

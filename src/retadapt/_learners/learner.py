@@ -1,0 +1,48 @@
+"""The protocol between the lifetime loop and a learner."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from retadapt._agents.plan import Outcome, Plan
+
+
+class Learner(Protocol):
+    """Any object with these methods is a learner.
+
+    With a third, `settle(state, plan) -> (state, Outcome)`, it also gets instability and
+    transient. With a `step_size` attribute, it can be given a grid of step sizes.
+    """
+
+    def begin(self, stream: Any, seeds: tuple[int, ...]) -> Any:
+        """The state before the first task. A learner of your own gets one seed at a time."""
+        ...
+
+    def learn(self, state: Any, plan: Plan, updates: int) -> tuple[Any, Outcome]:
+        """Starts and samples as the plan says, for that many updates."""
+        ...
+
+
+@dataclass(frozen=True)
+class Traits:
+    """How a learner is best run on a stream. The defaults suit a learner that says nothing."""
+
+    # Rough cost of one update in multiply-adds. If known, durations and seeds are chosen by it.
+    update_cost: float | None = None
+    durations: tuple[int, ...] = (10, 100, 1000)
+    seeds: int = 8
+    most_seeds_per_cell: int = 1
+    releases_gil: bool = False
+    exact: bool = False
+    stationary_note: str | None = None
+    unit: str = "update"
+    metric: str | None = None
+
+
+def traits(learner: Any, stream: Any) -> Traits:
+    known: Traits = learner._traits(stream) if hasattr(learner, "_traits") else Traits()
+    return known
+
+
+def fitted_to(learner: Any, stream: Any) -> Any:
+    """The learner with the defaults that depend on the stream filled in."""
+    return learner._fitted_to(stream) if hasattr(learner, "_fitted_to") else learner

@@ -1,0 +1,85 @@
+"""Log loss of a linear model with one logit or softmax, and Newton's method for it."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from retadapt._arrays import Array
+
+
+def probabilities(logits: Array) -> Array:
+    """One column for one logit: that of the second class."""
+    shares: Array = expit(logits) if logits.shape[1] == 1 else softmax(logits, axis=1)
+    return shares
+
+
+def loss_and_gradient(x: Array, labels: Array, weights: Array, theta: Array) -> tuple[float, Array]:
+    """The weighted sum of log losses, and its gradient. `theta` has a row for each output."""
+    logits = x @ theta.T
+    if len(theta) == 1:
+        losses = np.logaddexp(0, logits[:, 0] * (1 - 2 * labels))
+        residuals = expit(logits) - labels[:, None]
+    else:
+        logits -= logits.max(axis=1, keepdims=True)
+        residuals = np.exp(logits)
+        mass, own = residuals.sum(axis=1), (np.arange(len(x)), labels.astype(np.int64))
+        losses = np.log(mass) - logits[own]
+        residuals /= mass[:, None]
+        residuals[own] -= 1
+    return float(weights @ losses), (residuals * weights[:, None]).T @ x
+
+
+def hessian(x: Array, weights: Array, theta: Array) -> Array:
+    """Of the same sum, over the flattened `theta`."""
+    outputs, width = theta.shape
+    total = np.zeros((outputs * width, outputs * width))
+    for first in range(0, len(x), 8192):
+        rows, row_weights = x[first : first + 8192], weights[first : first + 8192, None]
+        shares = probabilities(rows @ theta.T)
+        if outputs == 1:
+            scaled = rows * np.sqrt(row_weights * shares * (1 - shares))
+            total += scaled.T @ scaled
+            continue
+        scaled = ((np.sqrt(row_weights) * shares)[:, :, None] * rows[:, None]).reshape(
+            len(rows), -1
+        )
+        total -= scaled.T @ scaled
+        for output in range(outputs):
+            block = slice(output * width, (output + 1) * width)
+            total[block, block] += (rows * (row_weights * shares[:, [output]])).T @ rows
+    return total
+
+
+def newton(
+    objective: Callable[[Array], tuple[float, Array]],
+    curvature: Callable[[Array], Array],
+    start: Array,
+    tolerance: float,
+    guess: Array | None = None,
+) -> tuple[Array, Array]:
+    """The minimiser of a convex objective, and the Hessian last used.
+
+    A Hessian costs many gradients, so one (at first the `guess`) serves while it gives fast
+    progress. The search ends when a step promises less than `tolerance`.
+    """
+    theta, (value, gradient) = start, objective(start)
+    matrix, current = (curvature(theta), True) if guess is None else (guess, False)
+    last_promise = np.inf
+    for _ in range(200):
+        step = np.linalg.solve(matrix, gradient.ravel()).reshape(theta.shape)
+        promise = float(np.vdot(step, gradient))
+        if promise < tolerance:
+            return theta - step, matrix
+        if not current and promise > 0.1 * last_promise:
+            matrix, current = curvature(theta), True
+            continue
+        for size in 0.25 ** np.arange(20):
+            new_value, new_gradient = objective(theta - size * step)
+            if new_value <= value - 1e-4 * size * promise:
+                break
+        else:
+            break
+        theta, value, gradient = theta - size * step, new_value, new_gradient
+        current, last_promise = False, promise if size == 1 else 0.0
+    return theta, matrix

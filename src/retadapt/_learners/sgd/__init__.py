@@ -1,0 +1,1 @@
+"""Constant-step SGD on linear models, compiled."""

@@ -1,0 +1,92 @@
+"""The `sgd` learner."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from retadapt._agents.plan import Outcome, Plan, curve_points
+from retadapt._arrays import Purpose, keys
+from retadapt._errors import not_negative, positive, whole
+from retadapt._kernels.random import normals
+from retadapt._learners.learner import Traits
+from retadapt._learners.sgd.quadratic import QuadraticDescent
+from retadapt._learners.sgd.table import TableDescent, step_limits
+from retadapt._learners.stability import default_step, example_of, spectra, step_limit
+from retadapt._streams.table import TableStream
+
+Descent = QuadraticDescent | TableDescent
+
+
+@dataclass(frozen=True)
+class SGD:
+    """Constant-step SGD on a linear model, for tables and quadratic streams.
+
+    Without a `step_size`, it takes one that is mean-square stable on every task. Parameters are
+    drawn from N(0, `init_std`² I). `weight_decay` applies to tables only.
+    """
+
+    step_size: float | None = None
+    batch_size: int = 8
+    init_std: float = 0.1
+    weight_decay: float = 0.001
+
+    def __post_init__(self) -> None:
+        if self.step_size is not None:
+            positive("step_size", self.step_size)
+        object.__setattr__(self, "batch_size", whole("batch_size", self.batch_size, 1, 10**6))
+        not_negative("init_std", self.init_std)
+        not_negative("weight_decay", self.weight_decay)
+
+    def begin(self, stream: Any, seeds: tuple[int, ...]) -> Descent:
+        step_size = float(self._fitted_to(stream).step_size or 0)
+        state: Descent
+        if isinstance(stream, TableStream):
+            state = TableDescent(
+                stream, seeds, step_size, self.batch_size, float(self.weight_decay)
+            )
+        else:
+            state = QuadraticDescent(stream, seeds, step_size, self.batch_size)
+        self._restart(state, task=0, keep=0.0, fresh=1.0)
+        return state
+
+    def learn(self, state: Descent, plan: Plan, updates: int) -> tuple[Descent, Outcome]:
+        if plan.fresh:
+            self._restart(state, plan.task, plan.keep, plan.fresh)
+        edges = np.append(curve_points(updates), updates)
+        risks = state.descend(plan, edges, keys(state.seeds, Purpose.SAMPLES, plan.task))
+        return state, Outcome((risks * np.diff(edges)).sum(axis=1) / updates, risks)
+
+    def settle(self, state: Descent, plan: Plan) -> tuple[Descent, Outcome]:
+        edges, enough = state.move_to_minimiser(plan)
+        _, early, late = state.descend(
+            plan, edges, keys(state.seeds, Purpose.SETTLING, plan.task)
+        ).T
+        return state, Outcome((early + late) / 2, settled=enough, _extras={"creep": late - early})
+
+    def _restart(self, state: Descent, task: int, keep: float, fresh: float) -> None:
+        draw = normals(keys(state.seeds, Purpose.START, task), state.parameters[0].size)
+        state.parameters *= keep
+        state.parameters += fresh * self.init_std * draw.reshape(state.parameters.shape)
+
+    def _fitted_to(self, stream: Any) -> "SGD":
+        if self.step_size is not None:
+            return self
+        if isinstance(stream, TableStream):
+            limit = step_limits(stream, self.batch_size, self.weight_decay)[0]
+        else:
+            limit = step_limit(example_of(stream, "sgd"), self.batch_size)
+        return replace(self, step_size=default_step(limit))
+
+    def _traits(self, stream: Any) -> Traits:
+        # The costs are rough; they only size default runs and cells.
+        if isinstance(stream, TableStream):
+            width = stream.train_x.shape[1]
+            per_row = stream.outputs * (2 * width + (150 if stream.classes else 30))
+            cost = self.batch_size * per_row + (0 if stream.classes else width**2 / 2)
+            return Traits(update_cost=cost, most_seeds_per_cell=256, releases_gil=True)
+        example = example_of(stream, "sgd")
+        cost = self.batch_size * (spectra(example).shape[1] + 1) * 80
+        return Traits(
+            update_cost=cost, most_seeds_per_cell=256 if example is stream else 1, releases_gil=True
+        )

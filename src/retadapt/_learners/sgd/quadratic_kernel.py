@@ -1,0 +1,85 @@
+"""The compiled loop for quadratic tasks."""
+
+import numpy as np
+
+from retadapt._arrays import Array
+from retadapt._kernels.compiling import compiled, inlined
+from retadapt._kernels.random import alias_table, fill_normal, pick
+
+
+@inlined
+def _times_root(roots: Array, task: int, vector: Array, out: Array) -> None:
+    """H^½ times a vector. `roots` has one row if H is diagonal, and one matrix if H is shared."""
+    which = task if len(roots) > 1 else 0
+    if roots.shape[1] < roots.shape[2]:
+        for i in range(len(out)):
+            out[i] = roots[which, 0, i] * vector[i]
+    else:
+        for i in range(len(out)):
+            entry = 0.0
+            for j in range(len(out)):
+                entry += roots[which, i, j] * vector[j]
+            out[i] = entry
+
+
+@compiled
+def descend(
+    thetas: Array,
+    optima: Array,
+    roots: Array,
+    noise_std: Array,
+    additive: bool,
+    task: int,
+    tasks: Array,
+    weights: Array,
+    step_size: float,
+    batch_size: int,
+    edges: Array,
+    keys: Array,
+) -> Array:
+    """Updates each seed's `thetas` in place; returns its mean risk between each pair of `edges`."""
+    seeds, dimension = thetas.shape
+    risks = np.zeros((seeds, len(edges) - 1))
+    error, whitened, x = np.empty(dimension), np.empty(dimension), np.empty(dimension)
+    gradient, draws = np.empty(dimension), np.empty(dimension + 1)
+    shares, aliases = alias_table(weights)
+    for seed in range(seeds):
+        state, theta, optimum = (
+            keys[seed],
+            thetas[seed].copy(),
+            optima[seed if len(optima) > 1 else 0],
+        )
+        for stretch in range(len(edges) - 1):
+            excess = 0.0
+            for _ in range(edges[stretch], edges[stretch + 1]):
+                for i in range(dimension):
+                    error[i], gradient[i] = theta[i] - optimum[task, i], 0.0
+                _times_root(roots, task, error, whitened)
+                for i in range(dimension):
+                    excess += whitened[i] ** 2
+                for _ in range(batch_size):
+                    state, slot = pick(state, shares, aliases)
+                    source = tasks[slot]
+                    state = fill_normal(state, draws)
+                    for i in range(dimension):
+                        error[i] = theta[i] - optimum[source, i]
+                    if additive:
+                        _times_root(roots, source, error, whitened)
+                        for i in range(dimension):
+                            whitened[i] += noise_std[source] * draws[i]
+                        _times_root(roots, source, whitened, x)
+                        residual = 1.0
+                    else:
+                        _times_root(roots, source, draws, x)
+                        residual = -noise_std[source] * draws[dimension]
+                        for i in range(dimension):
+                            residual += x[i] * error[i]
+                    for i in range(dimension):
+                        gradient[i] += residual * x[i]
+                for i in range(dimension):
+                    theta[i] -= step_size / batch_size * gradient[i]
+            updates = edges[stretch + 1] - edges[stretch]
+            risks[seed, stretch] = (excess / updates + noise_std[task] ** 2) / 2
+        for i in range(dimension):
+            thetas[seed, i] = theta[i]
+    return risks

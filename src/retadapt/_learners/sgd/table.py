@@ -1,0 +1,173 @@
+"""SGD's state on a table."""
+
+import threading
+from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.linalg import eigh
+
+from retadapt._agents.plan import Plan
+from retadapt._arrays import Array
+from retadapt._errors import UnstableStepError
+from retadapt._kernels.lanes import aligned_zeros, padded
+from retadapt._learners import likelihood
+from retadapt._learners.sgd import settling, table_kernel
+from retadapt._learners.stability import default_step, round_down
+from retadapt._streams.table import TableStream
+
+# Features and target are standardised, so sound parameters are nowhere near this.
+_DIVERGED = 1e4
+
+
+class PackedTable:
+    """A table laid out for the kernel, with what its cells would each work out again."""
+
+    _lock = threading.Lock()
+    _made: ClassVar["WeakKeyDictionary[TableStream, PackedTable]"] = WeakKeyDictionary()
+
+    @classmethod
+    def of(cls, stream: TableStream) -> "PackedTable":
+        with cls._lock:
+            if stream not in cls._made:
+                cls._made[stream] = cls(stream)
+            return cls._made[stream]
+
+    def __init__(self, stream: TableStream) -> None:
+        self.width = stream.train_x.shape[1]
+        self.rows = self._pack(stream.train_x, stream.train_y)
+        tests = [stream.test_rows(task) for task in range(len(stream.lengths))]
+        pack = self._pack if stream.classes else self._factor
+        self.held_out = [pack(stream.test_x[rows], stream.test_y[rows]) for rows in tests]
+        self.memo: dict[Any, Any] = {}
+
+    def _pack(self, x: Array, y: Array) -> Array:
+        rows = aligned_zeros(len(x), padded(self.width + 1))
+        rows[:, : self.width], rows[:, self.width] = x, y
+        return rows
+
+    def _factor(self, x: Array, y: Array) -> Array:
+        upper = np.linalg.qr(np.column_stack([x, y]) / np.sqrt(len(x)), mode="r")
+        factor = aligned_zeros(self.width + 1, padded(len(upper)))
+        factor[:, : len(upper)] = upper.T
+        return factor
+
+
+def step_limits(stream: TableStream, batch_size: int, weight_decay: float) -> tuple[float, float]:
+    """Below the first, SGD is mean-square stable on every task; from the second, not even its mean.
+
+    With Ĥ a batch's Hessian and H its mean, η E[Ĥ²] < 2H makes each update a contraction.
+    """
+    memo, key = PackedTable.of(stream).memo, ("limits", batch_size, weight_decay)
+    if key not in memo:
+        bend = {0: 1.0, 2: 0.25}.get(stream.classes, 0.5)
+        spread, steepest = 0.0, 0.0
+        for task in range(len(stream.lengths)):
+            x = stream.train_x[stream.train_rows(task)] * np.sqrt(bend)
+            # Only the span of the rows matters, which is far smaller where levels are many.
+            x = x if len(x) >= x.shape[1] else np.linalg.qr(x.T, mode="r").T
+            gram = x.T @ x / len(x)
+            fourth = (x * (x * x).sum(axis=1, keepdims=True)).T @ x / len(x)
+            mean = gram + max(weight_decay, 1e-9) * np.eye(len(gram))
+            square = mean @ mean + (fourth - gram @ gram) / batch_size
+            spread = max(spread, eigh(square, mean, eigvals_only=True)[-1])
+            steepest = max(steepest, np.linalg.eigvalsh(mean)[-1])
+        memo[key] = (2 / spread, 2 / steepest)
+    limits: tuple[float, float] = memo[key]
+    return limits
+
+
+class TableDescent:
+    def __init__(
+        self,
+        stream: TableStream,
+        seeds: tuple[int, ...],
+        step_size: float,
+        batch_size: int,
+        weight_decay: float,
+    ) -> None:
+        self._stream, self._packed, self.seeds = stream, PackedTable.of(stream), seeds
+        self._step_size, self._batch_size, self._weight_decay = step_size, batch_size, weight_decay
+        self._thetas = aligned_zeros(len(seeds), stream.outputs, self._packed.rows.shape[1])
+        self.parameters = self._thetas[:, :, : self._packed.width]
+        self._minimiser = np.zeros(self.parameters.shape[1:])
+        self._history = 0
+        if not stream.classes and step_size >= step_limits(stream, batch_size, weight_decay)[1]:
+            raise self._diverged()
+
+    def descend(self, plan: Plan, edges: Array, keys: Array) -> Array:
+        bounds = self._stream.train_bounds
+        risks: Array = table_kernel.descend(
+            self._thetas,
+            self._packed.rows,
+            self._packed.held_out[plan.task],
+            self._packed.width,
+            bool(self._stream.classes),
+            bounds[plan.tasks],
+            bounds[plan.tasks + 1] - bounds[plan.tasks],
+            plan.weights,
+            self._step_size,
+            self._weight_decay,
+            self._batch_size,
+            edges,
+            keys,
+        )
+        if not (np.abs(self.parameters).max() < _DIVERGED and risks.max() < _DIVERGED**2):
+            raise self._diverged()
+        return risks * self._stream.target_scale**2
+
+    def move_to_minimiser(self, plan: Plan) -> tuple[Array, bool]:
+        """Returns how long to settle from there."""
+        # Newton's method starts from the last minimiser, so the key covers all plans so far.
+        self._history = hash((self._history, plan.tasks.tobytes(), plan.weights.tobytes()))
+        key = (self._history, self._step_size, self._weight_decay)
+        if key not in self._packed.memo:
+            self._packed.memo[key] = self._solve(plan)
+        self._minimiser, edges, enough = self._packed.memo[key]
+        self.parameters[:] = self._minimiser
+        return edges, enough
+
+    def _solve(self, plan: Plan) -> tuple[Array, Array, bool]:
+        stream, decay = self._stream, max(self._weight_decay, 1e-9)
+        sizes = np.diff(stream.train_bounds)
+        per_row = np.zeros(len(sizes))
+        per_row[plan.tasks] = plan.weights / sizes[plan.tasks]
+        span = slice(plan.tasks[0], plan.tasks[-1] + 1)
+        rows = slice(stream.train_bounds[span.start], stream.train_bounds[span.stop])
+        x, y, weights = (
+            stream.train_x[rows],
+            stream.train_y[rows],
+            np.repeat(per_row[span], sizes[span]),
+        )
+        test = stream.test_x[stream.test_rows(plan.task)]
+        penalty = decay * np.eye(self._minimiser.size)
+        if stream.classes:
+
+            def objective(theta: Array) -> tuple[float, Array]:
+                loss, gradient = likelihood.loss_and_gradient(x, y, weights, theta)
+                return loss + decay * float(np.vdot(theta, theta)) / 2, gradient + decay * theta
+
+            minimiser, curvature = likelihood.newton(
+                objective,
+                lambda theta: likelihood.hessian(x, weights, theta) + penalty,
+                self._minimiser,
+                1e-9,
+            )
+            exposure = likelihood.hessian(test, np.ones(len(test)), minimiser)
+        else:
+            weighted = x.T * weights
+            curvature, exposure = weighted @ x + penalty, test.T @ test
+            minimiser = np.linalg.solve(curvature, weighted @ y)[None]
+        values, vectors = np.linalg.eigh(curvature)
+        # Noise enters a direction through the data, never through the decay.
+        importance = np.maximum(1 - decay / values, 0) * ((exposure @ vectors) * vectors).sum(
+            axis=0
+        )
+        return minimiser, *settling.schedule(values, importance, self._step_size)
+
+    def _diverged(self) -> UnstableStepError:
+        stable = step_limits(self._stream, self._batch_size, self._weight_decay)[0]
+        return UnstableStepError(
+            f"the step size {self._step_size:g} diverges. Any up to {round_down(stable, 2):g} is "
+            f"stable on every period; try --step-size {default_step(stable):g}."
+        )

@@ -1,0 +1,53 @@
+"""Which step sizes SGD can take on a quadratic stream."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from retadapt._arrays import Array
+from retadapt._errors import InputError, UnstableStepError
+from retadapt._streams.quadratic import Drift, Quadratic
+from retadapt.theory import variance_step_limit
+
+
+def example_of(stream: Any, learner: str) -> Quadratic | Drift:
+    """The stream itself, or one draw of a user's stream, to read curvature and noise from."""
+    if isinstance(stream, (Quadratic, Drift)):
+        return stream
+    drawn = stream.draw(np.random.default_rng(0)) if hasattr(stream, "draw") else None
+    if not isinstance(drawn, Quadratic) or len(drawn.lengths) != len(stream.lengths):
+        raise InputError(
+            f"The learner {learner} cannot learn {type(stream).__name__}. A stream of your own "
+            "needs draw(rng), which returns a Quadratic with as many tasks as it has lengths."
+        )
+    return drawn
+
+
+def spectra(stream: Quadratic | Drift) -> Array:
+    """The eigenvalues of each distinct Hessian."""
+    hessians = getattr(stream, "hessians", None)
+    return stream.spectrum[None] if hessians is None else np.linalg.eigvalsh(hessians)
+
+
+def step_limit(stream: Quadratic | Drift, batch_size: int) -> float:
+    """A step that is stable on every task is stable on every mixture of them."""
+    return min(variance_step_limit(s, batch_size, stream.noise) for s in spectra(stream))
+
+
+def round_down(value: float, digits: int) -> float:
+    unit = 10.0 ** (math.floor(math.log10(value)) - digits + 1)
+    return float(f"{math.ceil(value / unit * (1 - 1e-9) - 1) * unit:.{digits}g}") or value / 2
+
+
+def refuse_unstable(step_size: float, limit: float) -> None:
+    if step_size >= limit:
+        raise UnstableStepError(
+            f"the step size {step_size:g} diverges. The largest stable one is "
+            f"{round_down(limit, 4):g}; try --step-size {default_step(limit):g}."
+        )
+
+
+def default_step(limit: float) -> float:
+    """Well inside the limit, where gradient noise does not yet dominate the risk."""
+    return round_down(limit / 3, 1)

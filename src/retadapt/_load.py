@@ -1,0 +1,51 @@
+"""Opens a saved run."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+import retadapt
+from retadapt._errors import InputError
+from retadapt._runs.store import IDENTITY, RESULT, Store, read_json
+
+_CLASSES = {"compare": "CompareResult"}
+
+
+def load(folder: str | os.PathLike[str]) -> Any:
+    """The result that `save` or `--out` wrote to this folder. No code in it is ever run."""
+    path = _folder(folder)
+    if not (path / RESULT).is_file():
+        if (path / IDENTITY).is_file():
+            raise InputError(
+                f"The run in {path} has not finished. Repeat its command to resume it."
+            )
+        raise InputError(f"There is no saved run in {path}. Name a folder that --out wrote.")
+    data = read_json(path / RESULT)
+    try:
+        frames = {
+            name: pl.read_parquet((path / f"by_{name}.parquet").read_bytes())
+            for name in data["frames"]
+        }
+        result = getattr(retadapt, _CLASSES[data["kind"]])(data, frames)
+        result.summary()
+    except (OSError, LookupError, TypeError, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"The run in {path} is damaged ({error!r}). Repeat its command to write it again."
+        ) from error
+    return result
+
+
+def redraw(folder: str) -> Any:
+    """Writes a saved run's report again, and nothing else."""
+    result, path = load(folder), _folder(folder)
+    Store(path, result._KIND, result._data["run"]["fixed"]).write(
+        {"report.html": result._page().encode()}
+    )
+    return result
+
+
+def _folder(given: str | os.PathLike[str]) -> Path:
+    path = Path(given).expanduser()
+    return path.parent if path.name == RESULT else path

@@ -1,0 +1,197 @@
+"""The base of every result: frozen data, and all the ways to show and save it."""
+
+import copy
+import html
+import io
+import json
+import math
+import os
+import textwrap
+from collections.abc import Iterator, Mapping
+from importlib import resources
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from retadapt._errors import InputError, one_of
+from retadapt._results.drawing import to_svg
+from retadapt._results.parts import Grid, Picture
+from retadapt._runs.progress import invocation
+from retadapt._runs.store import FORMAT, RESULT, Store, open_store
+from retadapt._text import printable
+from retadapt._version import __version__
+
+
+class Result:
+    _data: dict[str, Any]
+    _frames: Mapping[str, pl.DataFrame]
+
+    _KIND: ClassVar[str]
+    _ROWS: ClassVar[tuple[str, str]] = ("agent", "results")
+
+    def __init__(self, data: dict[str, Any], frames: Mapping[str, pl.DataFrame]) -> None:
+        vars(self).update(_data=data, _frames=frames)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("Results are frozen.")
+
+    @classmethod
+    def _build(cls, data: Mapping[str, Any], frames: Mapping[str, pl.DataFrame], call: str) -> Self:
+        """`call` says how to repeat the run from Python; the command line knows its own words."""
+        current = invocation.get()
+        whole = {"format": FORMAT, "kind": cls._KIND, **data, "frames": list(frames)}
+        whole |= {"command": current.command if current else call, "version": __version__}
+        return cls(
+            _plain(whole),
+            {
+                name: f.with_columns(pl.selectors.float().fill_nan(None))
+                for name, f in frames.items()
+            },
+        )
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What was guessed, dropped or filled, and what to be wary of."""
+        return tuple(self._data["notices"])
+
+    def summary(self) -> str:
+        """The answer in plain sentences, then one table."""
+        grid = self._grids()[0]
+        blocks = [_wrap(text) for text in self._answer()]
+        blocks.append("\n".join([_wrap(grid.title), *grid.lines(), _wrap(grid.note)]).rstrip())
+        return "\n\n".join(filter(None, [*blocks, printable(self._code())]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """A copy of what `--json` prints."""
+        return copy.deepcopy(self._data)
+
+    def to_json(self) -> str:
+        """What `--json` prints."""
+        return json.dumps(self._data, indent=1, allow_nan=False)
+
+    def to_frame(self, by: str | None = None) -> pl.DataFrame:
+        """Tidy rows as a Polars frame: the summary's by default, or finer ones `by` a unit."""
+        unit, key = self._ROWS
+        by = one_of("breakdown", by or unit, [unit, *self._frames])
+        if by != unit:
+            return self._frames[by].clone()
+        rows = [
+            {k: v for k, v in row.items() if not isinstance(v, (list, dict))}
+            for row in self._data[key]
+        ]
+        return pl.DataFrame(rows, infer_schema_length=None).cast({pl.Null: pl.Float64})
+
+    def to_latex(self) -> str:
+        """The summary's table as a `tabular`, for use with booktabs."""
+        return self._grids()[0].latex()
+
+    def plot(self, kind: str | None = None, ax: Any = None) -> Any:
+        """Draws a figure of the report, by default the first, and returns its Matplotlib axes."""
+        pictures = self._pictures()
+        if not pictures:
+            raise InputError("This result has no figures.")
+        picture = pictures[one_of("figure", kind or next(iter(pictures)), pictures)]
+        if ax is None:
+            import matplotlib.pyplot as plt
+
+            ax = plt.figure(layout="constrained").add_subplot()
+        picture.draw(ax)
+        return ax
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes `result.json`, the frames as Parquet and `report.html`. Never over another run."""
+        with open_store(folder, self._KIND, self._data["run"]["fixed"]) as store:
+            store.check_extent(self._data["run"]["extent"])
+            self._write(store)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.summary(), *(_wrap(f"note: {notice}") for notice in self.notices)])
+
+    def _repr_html_(self) -> str:
+        paragraphs = [f"<p>{html.escape(text)}</p>" for text in self._answer()]
+        grid = self._grids()[0]
+        rows = [
+            "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
+            for tag, row in [("th", grid.header), *(("td", row) for row in grid.rows)]
+        ]
+        table = f"<table><caption>{html.escape(grid.title)}</caption>{''.join(rows)}</table>"
+        notes = [
+            f"<p><small>{html.escape(text)}</small></p>" for text in (grid.note, *self.notices)
+        ]
+        # The classes keep MathJax from reading dollar signs in names as mathematics.
+        return (
+            '<div class="tex2jax_ignore '
+            f'mathjax_ignore">{"".join([*paragraphs, table, *notes])}</div>'
+        )
+
+    def _write(self, store: Store) -> None:
+        if store.folder is None:
+            return
+        files = {}
+        for name, frame in self._frames.items():
+            content = io.BytesIO()
+            frame.write_parquet(content)
+            files[f"by_{name}.parquet"] = content.getvalue()
+        store.write(
+            {**files, "report.html": self._page().encode(), RESULT: self.to_json().encode()}
+        )
+
+    def _page(self) -> str:
+        import jinja2
+
+        template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+        environment = jinja2.Environment(
+            autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+        )
+        page = environment.from_string(template).render(
+            **{key: self._data[key] for key in ("kind", "source", "notices", "command", "version")},
+            answer=self._answer(),
+            grids=self._grids(),
+            code=self._code(),
+            pictures=[
+                (picture, to_svg(picture, name)) for name, picture in self._pictures().items()
+            ],
+            settings=_flatten(self._data["settings"]),
+        )
+        return page.lstrip()
+
+    def _answer(self) -> list[str]:
+        raise NotImplementedError
+
+    def _grids(self) -> list[Grid]:
+        """The summary's table, then those that only the report has room for."""
+        raise NotImplementedError
+
+    def _pictures(self) -> dict[str, Picture]:
+        raise NotImplementedError
+
+    def _code(self) -> str:
+        return ""
+
+
+def _wrap(text: str) -> str:
+    return textwrap.fill(printable(text), 88, break_long_words=False, break_on_hyphens=False)
+
+
+def _plain(value: Any) -> Any:
+    """As JSON has it: what is undefined is null."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, (np.ndarray, np.generic)):
+        return _plain(value.tolist())
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value + 0.0 if math.isfinite(value) else None
+    return value
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in settings.items():
+        name = f"{prefix}{key}".replace("_", " ")
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{name}: ")
+        elif value is not None and value != []:
+            text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+            yield name, text if len(text) < 600 else text[:600] + "…"

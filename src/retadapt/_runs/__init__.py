@@ -1,0 +1,1 @@
+"""Running cells on cores or a cluster, and keeping them on disk."""

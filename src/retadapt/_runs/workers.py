@@ -1,0 +1,102 @@
+"""Runs jobs in threads or processes. None of that changes a result."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
+from typing import Any, Self
+
+import cloudpickle
+from joblib import cpu_count
+from joblib.externals.loky import ProcessPoolExecutor
+from threadpoolctl import threadpool_limits
+
+from retadapt._errors import InputError, whole
+
+Job = Callable[[Any, Any], Any]
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+_shared_in_worker: Any = None
+
+
+class Workers:
+    """Calls `job(shared, item)` for many items. Each worker gets `shared` once.
+
+    Numerical libraries are held to one thread, since their sums depend on how work is split.
+    """
+
+    def __init__(self, shared: Any, jobs: int | None, threads: bool) -> None:
+        self._shared, self._threads = shared, threads
+        self._jobs = cpu_count() if jobs in (None, -1) else whole("jobs", jobs, 1, 4096)
+        self._stack = ExitStack()
+        self._pool: Any = None
+
+    def __enter__(self) -> Self:
+        self._stack.enter_context(threadpool_limits(1))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stack.close()
+
+    def run(self, job: Job, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """The position of each item and its result, as they finish."""
+        if self._jobs == 1 or len(items) < 2:
+            yield from enumerate(job(self._shared, item) for item in items)
+            return
+        pool = self._pool = self._pool or self._start()
+        if self._threads:
+            futures = {pool.submit(job, self._shared, item): i for i, item in enumerate(items)}
+        else:
+            futures = {
+                pool.submit(_in_worker, job, _packed(item)): i for i, item in enumerate(items)
+            }
+        try:
+            for future in as_completed(futures):
+                yield futures.pop(future), future.result()
+        except BrokenExecutor as error:
+            raise InputError(
+                "A worker process died, perhaps for lack of memory. Try --jobs 1, which also "
+                "shows the cause."
+            ) from error
+
+    def _start(self) -> Any:
+        if self._threads:
+            threads = ThreadPoolExecutor(self._jobs)
+            self._stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+            return threads
+        processes = ProcessPoolExecutor(
+            self._jobs,
+            initializer=_start_worker,
+            initargs=(_packed(self._shared), os.getpid()),
+            env=_ONE_THREAD,
+        )
+        self._stack.callback(processes.shutdown, kill_workers=True)
+        return processes
+
+
+def _packed(thing: Any) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(thing))
+    except Exception as error:
+        raise InputError(
+            f"The run cannot be sent to other processes ({error}). Use jobs=1."
+        ) from error
+
+
+def _start_worker(shared: bytes, parent: int) -> None:
+    def leave_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    global _shared_in_worker
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report.
+    os.dup2(2, 1)  # Standard output is for the result alone.
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+    _shared_in_worker = cloudpickle.loads(shared)
+
+
+def _in_worker(job: Job, item: bytes) -> Any:
+    return job(_shared_in_worker, cloudpickle.loads(item))

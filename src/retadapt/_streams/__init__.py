@@ -1,0 +1,1 @@
+"""Streams of tasks for `compare`."""

@@ -1,0 +1,167 @@
+"""Streams of quadratic tasks (Eq. 22), with given or drifting optima."""
+
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from retadapt._agents.timeline import Timeline
+from retadapt._arrays import Array
+from retadapt._errors import InputError, finite, not_negative, one_of, whole
+from retadapt._streams.stream import MOST_TASKS, About, check_lengths, numbers, per_task
+from retadapt._text import count
+
+NOISES = ("regression", "additive")
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """Task k has the risk ½ (θ − optima[k])ᵀ H (θ − optima[k]) + ½ noise_std².
+
+    H is the diagonal `spectrum` (the identity by default), or `hessians`: one matrix, or one for
+    each task. `noise_std` and `lengths` may differ by task.
+    """
+
+    optima: Any
+    _: KW_ONLY
+    spectrum: Any = None
+    hessians: Any = None
+    noise_std: Any = 0.0
+    noise: str = "regression"
+    lengths: Any = None
+
+    def __post_init__(self) -> None:
+        optima = numbers("optima", self.optima, (2,))
+        tasks, dimension = optima.shape
+        if self.hessians is not None and self.spectrum is not None:
+            raise InputError("Give either spectrum or hessians, not both.")
+        if self.hessians is not None:
+            _set(self, hessians=_check_hessians(self.hessians, tasks, dimension))
+        else:
+            _set(
+                self,
+                spectrum=_check_spectrum(
+                    np.ones(dimension) if self.spectrum is None else self.spectrum
+                ),
+            )
+            if len(self.spectrum) != dimension:
+                raise InputError(
+                    f"spectrum has {len(self.spectrum)} entries, but each optimum has {dimension}."
+                )
+        _set(self, optima=optima, **_check_shared(self, tasks))
+
+    def _about(self) -> About:
+        return _about(self, "quadratic", self.optima.shape[1])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Drift:
+    """Quadratic tasks whose optimum moves, in each coordinate independently, as
+
+        θ_k = θ_0 + (Δ_1 + … + Δ_k) + k · trend + c_(k mod cycle) + ε_k,    k = 1..tasks
+
+    with Gaussian θ_0, Δ, c and ε of deviation `start_std`, `walk_std`, `cycle_std` and
+    `jitter_std`. Each seed draws its own optima.
+    """
+
+    tasks: int
+    spectrum: Any
+    start_std: float = 0.0
+    walk_std: float = 0.0
+    trend: float = 0.0
+    cycle_std: float = 0.0
+    cycle: int | None = None
+    jitter_std: float = 0.0
+    noise_std: Any = 0.0
+    noise: str = "regression"
+    lengths: Any = None
+
+    def __post_init__(self) -> None:
+        for name in ("start_std", "walk_std", "cycle_std", "jitter_std"):
+            _set(self, **{name: not_negative(name, getattr(self, name))})
+        if self.cycle is not None:
+            _set(self, cycle=whole("cycle", self.cycle, 1, MOST_TASKS))
+        elif self.cycle_std:
+            raise InputError("cycle_std needs a cycle: the number of tasks after which it repeats.")
+        _set(
+            self, tasks=whole("tasks", self.tasks, 2, MOST_TASKS), trend=finite("trend", self.trend)
+        )
+        _set(self, spectrum=_check_spectrum(self.spectrum), **_check_shared(self, self.tasks))
+
+    def draw(self, rng: np.random.Generator) -> Quadratic:
+        """One stream of this family."""
+        return Quadratic(
+            self._optima(rng),
+            spectrum=self.spectrum,
+            noise_std=self.noise_std,
+            noise=self.noise,
+            lengths=self.lengths,
+        )
+
+    def _optima(self, rng: np.random.Generator) -> Array:
+        k, dimension, cycle = np.arange(1, self.tasks + 1), len(self.spectrum), self.cycle or 1
+        start = self.start_std * rng.standard_normal(dimension)
+        steps, jitter = rng.standard_normal((2, self.tasks, dimension))
+        seasons = self.cycle_std * rng.standard_normal((cycle, dimension))
+        walk = self.walk_std * steps.cumsum(axis=0)
+        optima: Array = start + walk + self.trend * k[:, None] + seasons[k % cycle]
+        return optima + self.jitter_std * jitter
+
+    def _about(self) -> About:
+        return _about(self, "drift", len(self.spectrum))
+
+
+def _set(stream: object, **values: Any) -> None:
+    for name, value in values.items():
+        object.__setattr__(stream, name, value)
+
+
+def _check_shared(stream: Quadratic | Drift, tasks: int) -> dict[str, Any]:
+    return {
+        "lengths": check_lengths(stream.lengths, tasks),
+        "noise_std": per_task("noise_std", stream.noise_std, tasks),
+        "noise": one_of("noise", stream.noise, NOISES),
+    }
+
+
+def _check_spectrum(given: Any) -> Array:
+    spectrum = numbers("spectrum", given, (1,))
+    if spectrum.min() <= 1e-50:
+        raise InputError(
+            f"The Hessian is not positive definite: spectrum has {spectrum.min():g}. "
+            "Make every entry greater than 0."
+        )
+    return spectrum
+
+
+def _check_hessians(given: Any, tasks: int, dimension: int) -> Array:
+    hessians = numbers("hessians", given, (2, 3))
+    hessians = hessians[None] if hessians.ndim == 2 else hessians
+    if hessians.shape[1:] != (dimension, dimension) or len(hessians) not in (1, tasks):
+        raise InputError(
+            f"hessians must be one {dimension} by {dimension} matrix, or one for each of {tasks} "
+            "tasks."
+        )
+    for task, hessian in enumerate(hessians, 1):
+        if np.abs(hessian - hessian.T).max() > 1e-9 * np.abs(hessian).max():
+            raise InputError(f"The Hessian of task {task} is not symmetric. Make it so.")
+        eigenvalues = np.linalg.eigvalsh(hessian)
+        if eigenvalues[0] <= 1e-14 * eigenvalues[-1]:
+            raise InputError(
+                f"The Hessian of task {task} is not positive definite: its least eigenvalue is "
+                f"{eigenvalues[0]:.3g}. Add to its diagonal until that is above 0."
+            )
+    return hessians[:1] if (hessians == hessians[0]).all() else hessians
+
+
+def _about(stream: Quadratic | Drift, kind: str, dimension: int) -> About:
+    settings: dict[str, Any] = {"kind": kind}
+    for field in fields(stream):
+        value = getattr(stream, field.name)
+        if field.name in ("noise_std", "lengths") and np.ptp(value) == 0:
+            value = value[0]
+        if value is not None:
+            settings[field.name] = np.asarray(value).tolist()
+    tasks = count(len(stream.lengths), f"{kind} task")
+    description = f"{tasks} in {count(dimension, 'dimension')}, with {stream.noise} noise"
+    return About(description, Timeline(stream.lengths), "risk", settings)

@@ -1,0 +1,1 @@
+"""From a name or a study file to a stream, a learner and settings."""

@@ -1,0 +1,167 @@
+"""Reads study files and built-in names."""
+
+import inspect
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from retadapt._errors import InputError, listing, one_of, unknown
+from retadapt._studies import catalogue
+from retadapt._tables import decoding
+from retadapt._tables.table import Table
+from retadapt._user_code import call_factory
+
+
+class Study(msgspec.Struct):
+    """A study file's top level. `stream` starts as its table of keys and ends as the stream."""
+
+    stream: Any
+    learner: dict[str, Any] = {}
+    agents: list[str] | str | None = None
+    durations: list[Any] | int | None = None
+    seeds: int | None = None
+    first_seed: int | None = None
+    baseline: str | None = None
+
+
+def open_study(source: Any, table_options: Mapping[str, Any] | None = None) -> Study:
+    """`source` is a built-in's name, a study file, a table's path, or already a stream."""
+    if isinstance(source, Study):
+        return source
+    if not isinstance(source, (str, os.PathLike)):
+        return Study(source)
+    name, options = os.fspath(source), dict(table_options or {})
+    if name.lower().endswith(".toml"):
+        study = _validate(_read_toml(Path(name)), name)
+    elif name in catalogue.BUILT_IN and name != "flights":
+        study = _validate(catalogue.BUILT_IN[name][0], name)
+    else:
+        return Study(open_table(name, options))
+    keys = dict(study.stream)
+    if "kind" not in keys:
+        raise InputError(f"[stream] in {name} needs a kind: {listing(catalogue.STREAM_KINDS, 20)}.")
+    kind = keys.pop("kind")
+    for key in {"path", "folder"} & set(keys):
+        if keys[key] != "flights":
+            keys[key] = str(Path(name).parent / Path(str(keys[key])).expanduser())
+    if kind == "table":
+        path = keys.pop("path", None)
+        if path is None:
+            raise InputError(f"A [stream] of kind 'table' needs a path, in {name}.")
+        _check_keys(Table, keys, "[stream]")
+        study.stream = _typed(lambda: open_table(path, keys | options), "[stream]")
+    elif options:
+        raise InputError(
+            f"--{next(iter(options)).replace('_', '-')} is for tables, and {name} is not one."
+        )
+    else:
+        study.stream = _construct(catalogue.STREAM_KINDS, kind, keys, "stream")
+    return study
+
+
+def open_table(source: Any, options: Mapping[str, Any] | None = None) -> Table:
+    options = dict(options or {})
+    if isinstance(source, Table):
+        return source
+    if not isinstance(source, (str, os.PathLike)):
+        raise InputError("Say what to predict: wrap the frame in Table(frame, target=…, time=…).")
+    if source == "flights":
+        with resources.as_file(resources.files("retadapt") / "_data" / "flights.csv.gz") as path:
+            table = Table(path, **catalogue.FLIGHTS | options)
+        table._name = "flights"
+        table._notices.append(catalogue.FLIGHTS_CREDIT)
+        return table
+    if re.fullmatch(r"\w+", os.fspath(source)) and not os.path.exists(source):
+        if source in catalogue.BUILT_IN:
+            raise InputError(
+                f"{source} is a stream for compare, not a table. Give a file, or flights."
+            )
+        raise unknown("file or built-in stream", source, catalogue.BUILT_IN)
+    return Table(source, **{"target": None, **options})
+
+
+def make_learner(keys: Mapping[str, Any], kind: str | None = None) -> Any:
+    """The learner of a study's [learner] table. Another `kind` keeps the keys that it shares."""
+    keys = dict(keys)
+    written = keys.pop("kind", "sgd")
+    references = {name: reference for name, (reference, _) in catalogue.LEARNERS.items()}
+    if kind is not None and kind != written:
+        if ":" in kind:
+            return call_factory(kind)
+        if str(written).lower() in references:
+            _check_keys(_resolve(references[written.lower()]), keys, "[learner]")
+        wanted = inspect.signature(
+            _resolve(references[one_of("learner", kind, references)])
+        ).parameters
+        keys = {key: value for key, value in keys.items() if key in wanted}
+    return _construct(references, kind or written, keys, "learner")
+
+
+def _construct(references: Mapping[str, str], kind: Any, keys: dict[str, Any], table: str) -> Any:
+    if isinstance(kind, str) and ":" in kind:
+        return call_factory(kind, **keys)
+    build = _resolve(references[one_of(table, kind, references)])
+    parameters = _check_keys(build, keys, f"[{table}]")
+    if lacking := [
+        name for name, p in parameters.items() if p.default is p.empty and name not in keys
+    ]:
+        raise InputError(f"A [{table}] of kind {kind!r} needs {listing(lacking)}.")
+    return _typed(lambda: build(**keys), f"[{table}]")
+
+
+def _typed(build: Any, table: str) -> Any:
+    try:
+        return build()
+    except (TypeError, AttributeError) as error:
+        raise InputError(f"A value in {table} has the wrong type ({error}).") from error
+
+
+def _resolve(reference: str) -> Any:
+    module, _, name = reference.partition(":")
+    return getattr(__import__(module, fromlist=[name]), name)
+
+
+def _check_keys(build: Any, keys: Mapping[str, Any], table: str) -> Mapping[str, inspect.Parameter]:
+    parameters = {n: p for n, p in inspect.signature(build).parameters.items() if n != "source"}
+    for key in keys:
+        if key not in parameters:
+            raise unknown(f"{table} key", key, parameters)
+    return parameters
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with open(path.expanduser(), "rb") as file:
+            for encoding in decoding.likely_encodings(file, None):
+                try:
+                    return tomllib.loads(b"".join(decoding.blocks(file, encoding, 2**28)).decode())
+                except UnicodeError:
+                    continue
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the study {path}: {error.strerror}. Check the path."
+        ) from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    raise InputError(f"{path} is not text. Save it as UTF-8.")
+
+
+def _validate(content: Mapping[str, Any], name: str) -> Study:
+    for key in content:
+        if key not in Study.__struct_fields__:
+            raise unknown("study key", key, Study.__struct_fields__)
+    if not isinstance(content.get("stream"), dict):
+        raise InputError(
+            f"{name} {'has no [stream] table' if content else 'is empty'}. A study needs a "
+            "[stream] with a kind."
+        )
+    try:
+        return msgspec.convert(content, Study, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"In {name}: {str(error).replace('$.', '')}.") from error
