@@ -12,7 +12,7 @@ from benchmarks.tables import drifting_table
 
 
 def measure() -> Iterator[Finding]:
-    periods, duration, seeds, epochs = 20, 20_000, 4, 100
+    periods, duration, seeds, epochs = 20, 50_000, 4, 200
     frame = drifting_table(periods, 1000, 40)
     table = ra.Table(frame, target="y", period="1000rows")
     x, y = frame.drop("y").to_numpy(order="c"), frame["y"].to_numpy()

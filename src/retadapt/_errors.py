@@ -2,7 +2,6 @@
 
 import difflib
 import importlib
-import math
 import numbers
 from collections.abc import Iterable
 from types import ModuleType
@@ -73,9 +72,8 @@ def finite(name: str, value: Any) -> float:
 
 
 def _is_finite(value: Any) -> bool:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        return False
-    return bool(-1e100 < value < 1e100) and not math.isnan(value)
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return is_number and bool(abs(value) < 1e100)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from retadapt._compare.critical import Row
 from retadapt._compare.view import View
-from retadapt._results.parts import Grid, with_interval
+from retadapt._results.parts import Grid, with_interval, with_margin
 from retadapt._text import count, figure, series
 
 _FAR = 0.25
@@ -244,7 +244,7 @@ def _decomposition_grid(view: View) -> Grid:
         [
             row["agent"],
             f"{row['duration']:,}",
-            *(with_interval(row, key) for key in ("ale", "te", "te_over_warm")),
+            *(with_margin(row, key) for key in ("ale", "te", "te_over_warm")),
             *(figure(row[key]) for key in ("instability", "transient")),
             "–"
             if row["step_size"] is None

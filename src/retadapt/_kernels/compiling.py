@@ -4,19 +4,25 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.extending import intrinsic
 
 # No "nnan" or "ninf": a diverging run must still be seen to diverge.
 _FAST = {"contract", "reassoc", "nsz", "arcp"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": _FAST, "error_model": "numpy"}
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    options = {"nogil": True, "fastmath": _FAST, "error_model": "numpy"}
     try:
-        return numba.njit(cache=True, **options)(function)
+        return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        return numba.njit(**options)(function)
+        return numba.njit(**_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """For helpers of hot loops. They run without reference counts, so they must not allocate."""
-    return numba.njit(forceinline=True, fastmath=_FAST, error_model="numpy", _nrt=False)(function)
+    return numba.njit(**_OPTIONS | {"forceinline": True, "_nrt": False})(function)
+
+
+def primitive(function: Callable[..., Any]) -> Any:
+    """An operation written in LLVM's terms. Callers leave out its first parameter."""
+    return intrinsic(function)

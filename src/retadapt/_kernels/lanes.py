@@ -11,9 +11,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from retadapt._arrays import Array
+from retadapt._kernels.compiling import primitive
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -49,7 +50,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return cgutils.get_item_pointer(context, builder, signature.args[0], array, [row, column])
 
 
-@intrinsic
+@primitive
 def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, signature, arguments)
@@ -58,7 +59,7 @@ def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     return _LANES(matrix, row, column), emit
 
 
-@intrinsic
+@primitive
 def store(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
@@ -67,7 +68,7 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
     return types.void(matrix, row, column, value), emit
 
 
-@intrinsic
+@primitive
 def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
@@ -78,7 +79,7 @@ def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     return types.void(matrix, row, column), emit
 
 
-@intrinsic
+@primitive
 def spread(typing: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), arguments[0], _INT(0))
@@ -87,7 +88,7 @@ def spread(typing: Any, value: Any) -> Any:
     return _LANES(types.float64), emit
 
 
-@intrinsic
+@primitive
 def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         product = builder.fmul(arguments[0], arguments[1], flags=["contract"])
@@ -96,7 +97,7 @@ def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     return _LANES(_LANES, _LANES, _LANES), emit
 
 
-@intrinsic
+@primitive
 def total(typing: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, width = arguments[0], LANES

@@ -68,7 +68,7 @@ def alias_table(weights: Array) -> tuple[Array, Array]:
 
 
 @inlined
-def pick(state: Any, shares: Array, aliases: Array) -> tuple[Any, int]:
+def pick(state: Any, shares: Array, aliases: Array) -> tuple[Any, Any]:
     """The next state, and an index drawn from an alias table."""
     state, u = uniform(state)
     spot = u * len(shares)

@@ -71,6 +71,14 @@ class Picture:
     draw: Callable[[Any], None]
 
 
+def with_margin(row: dict[str, Any], key: str) -> str:
+    """The short form, for an interval that is symmetric."""
+    margin = (
+        row[key] is not None and row[f"{key}_high"] is not None and row[f"{key}_high"] - row[key]
+    )
+    return f"{figure(row[key])} ± {figure(margin, 2)}" if margin else figure(row[key])
+
+
 def with_interval(row: dict[str, Any], key: str, show: Callable[[Any], str] = figure) -> str:
     low, high = row.get(f"{key}_low"), row.get(f"{key}_high")
     if row[key] is None or low is None or high is None or low == high:

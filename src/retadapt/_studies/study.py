@@ -83,7 +83,7 @@ def open_table(source: Any, options: Mapping[str, Any] | None = None) -> Table:
                 f"{source} is a stream for compare, not a table. Give a file, or flights."
             )
         raise unknown("file or built-in stream", source, catalogue.BUILT_IN)
-    return Table(source, **{"target": None, **options})
+    return Table(source, target=options.pop("target", None), **options)
 
 
 def make_learner(keys: Mapping[str, Any], kind: str | None = None) -> Any:

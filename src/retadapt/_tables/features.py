@@ -56,7 +56,7 @@ class Design:
     def of(cls, features: Sequence[Feature], every_gap: bool = False) -> "Design":
         numbers = [feature.values for feature in features if feature.levels is None]
         firsts = [values[np.argmax(~np.isnan(values))] for values in numbers]
-        gapped = np.flatnonzero([every_gap or np.isnan(values).any() for values in numbers])
+        gapped = np.flatnonzero([every_gap or bool(np.isnan(values).any()) for values in numbers])
         return cls(tuple(features), np.nan_to_num(np.array(firsts, dtype=float)), gapped)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -163,20 +164,18 @@ def _from_text(reader: ColumnReader, text: pl.Series, name: str) -> Times:
             return _times(clock)
     distinct = text.drop_nulls().unique(maintain_order=True)
     if given and "%" in given:
-        parsed, order = _by_pattern(distinct, given), given
+        parsed = _by_pattern(distinct, given)
     else:
-        parsed, order = _by_fields(reader, distinct, name)
+        parsed, given = _by_fields(reader, distinct, name)
     rows = text.to_frame("text").join(
         parsed.with_columns(text=distinct), on="text", how="left", maintain_order="left"
     )
     _refuse_unread(reader, text, rows["clock"], name)
     zoned = rows["offset"].null_count() < rows.height
-    return _times(rows["clock"], rows["offset"] if zoned else None, order)
+    return _times(rows["clock"], rows["offset"] if zoned else None, given)
 
 
 def _by_pattern(text: pl.Series, pattern: str) -> pl.DataFrame:
-    from datetime import datetime
-
     clocks, offsets = [], []
     for value in text:
         try:

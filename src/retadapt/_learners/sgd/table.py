@@ -47,7 +47,7 @@ class PackedTable:
         return rows
 
     def _factor(self, x: Array, y: Array) -> Array:
-        upper = np.linalg.qr(np.column_stack([x, y]) / np.sqrt(len(x)), mode="r")
+        upper = np.asarray(np.linalg.qr(np.column_stack([x, y]) / np.sqrt(len(x)), mode="r"))
         factor = aligned_zeros(self.width + 1, padded(len(upper)))
         factor[:, : len(upper)] = upper.T
         return factor
@@ -65,7 +65,7 @@ def step_limits(stream: TableStream, batch_size: int, weight_decay: float) -> tu
         for task in range(len(stream.lengths)):
             x = stream.train_x[stream.train_rows(task)] * np.sqrt(bend)
             # Only the span of the rows matters, which is far smaller where levels are many.
-            x = x if len(x) >= x.shape[1] else np.linalg.qr(x.T, mode="r").T
+            x = x if len(x) >= x.shape[1] else np.asarray(np.linalg.qr(x.T, mode="r")).T
             gram = x.T @ x / len(x)
             fourth = (x * (x * x).sum(axis=1, keepdims=True)).T @ x / len(x)
             mean = gram + max(weight_decay, 1e-9) * np.eye(len(gram))

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import drifting_frame, rows_of, small_drift, weekly
+
+import retadapt as ra
+from retadapt._agents.plan import FixedPlanner
+from retadapt._agents.timeline import Timeline
+
+
+@pytest.mark.parametrize(
+    ("written", "name", "start"),
+    [
+        ("ITL", "itl", "reset"),
+        (" Window:4 ", "window:4", "keep"),
+        ("decay:0.70", "decay:0.7", "keep"),
+        ("decay:2.0", "decay:2", "keep"),
+        ("jtl+reset", "jtl+reset", "reset"),
+        ("window:52W+shrink", "window:52w+shrink", "shrink"),
+    ],
+)
+def test_names(written, name, start):
+    assert (ra.Agent(written).name, ra.Agent(written).start) == (name, start)
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [
+        ("windw:4", "Did you mean 'window:4'"),
+        ("window:0", "at least 1"),
+        ("window", "window:4"),
+        ("decay:-1", "above 0"),
+        ("jtl+rest", "'reset'"),
+    ],
+)
+def test_bad_names(written, message):
+    with pytest.raises(ra.InputError, match=message):
+        ra.Agent(written)
+
+
+@given(st.lists(st.floats(0.1, 5), min_size=1, max_size=12), st.integers(1, 6), st.floats(0.2, 9))
+def test_weights_follow_the_definitions(lengths, size, half_life):
+    lengths, last = np.array(lengths), len(lengths) - 1
+    ages = last - np.arange(len(lengths))
+    for name, by_age in [
+        ("jtl", 1),
+        (f"window:{size}", ages < size),
+        (f"decay:{half_life}", 0.5 ** (ages / half_life)),
+    ]:
+        plan = FixedPlanner(ra.Agent(name).memory, Timeline(lengths)).plan(last)
+        weights = np.bincount(plan.tasks, plan.weights)
+        assert weights == pytest.approx(by_age * lengths / (by_age * lengths).sum())
+
+
+def test_a_windows_plan_does_not_grow_with_history():
+    plan = FixedPlanner(ra.Window(3), Timeline(np.ones(10_000))).plan(9_999)
+    assert plan.tasks.tolist() == [9_997, 9_998, 9_999]
+
+
+def test_a_users_memory_runs_under_its_own_name():
+    class LastTwo:
+        def weights(self, ages):
+            return ages < 2
+
+    rows = rows_of(
+        ra.compare(
+            small_drift(),
+            agents=[ra.Agent(LastTwo(), name="Mine"), "window:2"],
+            durations=5,
+            seeds=3,
+        )
+    )
+    assert rows["mine", 5]["ale"] == rows["window:2", 5]["ale"]
+    assert rows["mine", 5]["label"] == "Mine"
+
+
+@pytest.mark.parametrize(
+    "weights", [lambda ages: -ages, lambda ages: 0 * ages, lambda ages: [1.0] * 40]
+)
+def test_a_memory_with_bad_weights_is_named(weights):
+    memory = type("Odd", (), {"weights": staticmethod(weights)})()
+    with pytest.raises(ra.InputError, match="'odd'"):
+        ra.compare(small_drift(), agents=[memory], durations=2, seeds=2)
+
+
+def test_spans_need_dates_and_count_time():
+    rows = rows_of(
+        ra.compare(
+            weekly(drifting_frame()),
+            agents="window:21d,window:3,decay:2w,decay:2",
+            durations=5,
+            seeds=2,
+        )
+    )
+    assert rows["window:21d", 5]["ale"] == rows["window:3", 5]["ale"]
+    assert rows["decay:2w", 5]["ale"] == pytest.approx(rows["decay:2", 5]["ale"])
+    with pytest.raises(ra.InputError, match="needs a table with dates"):
+        ra.compare(small_drift(), agents="window:4w", durations=2)
+
+
+def test_two_agents_cannot_share_a_name():
+    with pytest.raises(ra.InputError, match="Two different agents"):
+        ra.compare(small_drift(), agents=["jtl", ra.Agent("window:2", name="jtl")])

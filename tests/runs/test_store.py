@@ -1,0 +1,91 @@
+import json
+
+import pytest
+from support import WEEKLY, cli, drifting_frame, refusal, small_drift
+
+import retadapt as ra
+from retadapt._runs.store import open_store
+
+RUN = ["compare", "bounded", "--durations", "2,9", "--seeds", 4]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (["--step-size", 0.01], "step_size is"),
+        (["--seeds", 3], "more seeds"),
+        (["--agents", "decay:2"], "agents that this one lacks"),
+        (["--durations", 2], "durations that this one lacks"),
+        (["--no-settle"], "stationary risk"),
+        (["--baseline", "warm"], "baseline is 'itl' there and 'warm' here"),
+    ],
+)
+def test_another_run_overwrites_nothing(tmp_path, change, message):
+    cli(*RUN, "--out", tmp_path)
+    before = contents(tmp_path)
+    assert message in refusal(*RUN, *change, "--out", tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_other_files_are_left_alone(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    assert "other files" in refusal(*RUN, "--out", tmp_path)
+    with pytest.raises(ra.InputError, match="other files"):
+        ra.compare(small_drift(), durations=2, seeds=2).save(tmp_path)
+    assert list(contents(tmp_path).values()) == [b"mine"]
+
+
+def test_a_run_in_progress_keeps_others_out(tmp_path):
+    with open_store(tmp_path, "compare", {}):
+        assert "in progress" in refusal(*RUN, "--out", tmp_path)
+
+
+def test_a_diverged_run_does_not_claim_the_folder(tmp_path):
+    frame = drifting_frame()
+    frame.write_csv(tmp_path / "t.csv")
+    run = [
+        "compare",
+        tmp_path / "t.csv",
+        *WEEKLY,
+        "--durations",
+        "1,300",
+        "--seeds",
+        2,
+        "--batch-size",
+        1,
+        "--out",
+        tmp_path / "out",
+    ]
+    assert "diverges" in refusal(*run, "--step-size", 0.9)
+    assert cli(*run, "--step-size", 0.02).exit_code == 0
+
+
+def test_a_changed_file_is_noticed_by_content(tmp_path):
+    run = [
+        "compare",
+        tmp_path / "t.csv",
+        *WEEKLY,
+        "--durations",
+        2,
+        "--seeds",
+        2,
+        "--out",
+        tmp_path / "out",
+    ]
+    drifting_frame(seed=0).write_csv(tmp_path / "t.csv")
+    cli(*run)
+    drifting_frame(seed=1).write_csv(tmp_path / "t.csv")
+    assert "content of the data has changed" in refusal(*run)
+
+
+def test_a_newer_format_or_a_damaged_run_gets_a_clear_message(tmp_path):
+    assert "no saved run" in refusal("report", tmp_path)
+    cli(*RUN, "--out", tmp_path)
+    (tmp_path / "by_task.parquet").write_text("oops")
+    assert "damaged" in refusal("report", tmp_path)
+    (tmp_path / "result.json").write_text(json.dumps({"format": 2}))
+    assert "Upgrade retadapt" in refusal("report", tmp_path)
