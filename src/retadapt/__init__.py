@@ -11,15 +11,18 @@ _HOMES = {
     "CompareResult": "_compare.result",
     "Decay": "_agents.memories",
     "Drift": "_streams.quadratic",
+    "Exact": "_learners.exact.learner",
     "InputError": "_errors",
     "Outcome": "_agents.plan",
     "Plan": "_agents.plan",
     "Quadratic": "_streams.quadratic",
+    "ReproduceResult": "_reproduce.result",
     "SGD": "_learners.sgd.learner",
     "Table": "_tables.table",
     "Window": "_agents.memories",
     "compare": "_compare.run",
     "load": "_load",
+    "reproduce": "_reproduce.run",
 }
 
 __all__ = [
@@ -28,15 +31,18 @@ __all__ = [
     "CompareResult",
     "Decay",
     "Drift",
+    "Exact",
     "InputError",
     "Outcome",
     "Plan",
     "Quadratic",
+    "ReproduceResult",
     "Table",
     "Window",
     "__version__",
     "compare",
     "load",
+    "reproduce",
 ]
 
 if _typing.TYPE_CHECKING:
@@ -46,8 +52,11 @@ if _typing.TYPE_CHECKING:
     from retadapt._compare.result import CompareResult
     from retadapt._compare.run import compare
     from retadapt._errors import InputError
+    from retadapt._learners.exact.learner import Exact
     from retadapt._learners.sgd.learner import SGD
     from retadapt._load import load
+    from retadapt._reproduce.result import ReproduceResult
+    from retadapt._reproduce.run import reproduce
     from retadapt._streams.quadratic import Drift, Quadratic
     from retadapt._tables.table import Table
 else:

@@ -97,6 +97,24 @@ def compare(
 
 
 @app.command()
+def reproduce(
+    claims: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[CLAIM]...", help="Names or numbers from 'retadapt list'; all by default."
+        ),
+    ] = None,
+    jobs: Jobs = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Test the paper's claims."""
+    shell.run(
+        lambda: ra.reproduce(",".join(claims) if claims else None, jobs=jobs, out=out), as_json, out
+    )
+
+
+@app.command()
 def report(
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A folder that --out wrote.")],
     as_json: Json = False,
@@ -121,7 +139,7 @@ def list_names(as_json: Json = False) -> None:
     for title, entries in sections.items():
         print(
             title.capitalize(),
-            *(f"  {name:<16} {text}" for name, text in entries.items()),
+            *(f"  {name:<18} {text}" for name, text in entries.items()),
             "",
             sep="\n",
         )

@@ -121,36 +121,12 @@ def _best(view: View, ax: Any) -> None:
     ales = np.array([column(view.rows(agent), "ale") for agent in view.agents])
     lowest = ales.min(axis=0)
     excess = (ales - lowest) / np.where(lowest == 0, 1, np.abs(lowest))
-    shade = np.log10(np.clip(excess, 1e-3, 1))
-    ax.pcolormesh(
-        np.arange(len(view.durations) + 1) - 0.5,
-        np.arange(len(view.agents) + 1) - 0.5,
-        shade,
-        cmap="Blues",
-        vmin=-3,
-        vmax=2,
-        edgecolor="white",
-    )
+    texts = [[percent(share, signed=True) for share in row] for row in excess]
     for x, best in enumerate(view.data["best"]):
-        for y, agent in enumerate(view.agents):
-            text = (
-                "best"
-                if agent == best["agent"]
-                else "tie"
-                if agent in best["as_good"]
-                else percent(excess[y, x], signed=True)
-            )
-            ax.text(
-                x,
-                y,
-                text,
-                ha="center",
-                va="center",
-                fontsize=9.5,
-                weight="bold" if text == "best" else "normal",
-            )
+        for agent in [best["agent"], *best["as_good"]]:
+            texts[view.agents.index(agent)][x] = "best" if agent == best["agent"] else "tie"
+    drawing.text_map(ax, np.log10(np.clip(excess, 1e-3, 1)), texts, cmap="Blues", vmin=-3, vmax=2)
     ax.invert_yaxis()
-    ax.grid(False)
     drawing.label_ticks(ax.xaxis, [f"{d:,}" for d in view.durations])
     drawing.label_ticks(ax.yaxis, view.agents)
     drawing.label_axes(ax, view.pace, "")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from retadapt._agents.agent import Agent, agent_label, line_up, pick_baseline
-from retadapt._compare import tuning
+from retadapt._compare import search, tuning
 from retadapt._compare.analysis import Analysis, Run
 from retadapt._compare.cells import Bench, Trial
 from retadapt._compare.result import CompareResult
@@ -60,6 +60,11 @@ def compare(
     shared, grid = _shared_learner(study, stream, learner, step_size, batch_size)
     learners = {a.name: shared if a.learner is None else _checked(a.learner, stream) for a in field}
     manner = _manner(learners.values(), shared, stream)
+    if manner.exact and (sampled := [a.name for a in field if hasattr(a.memory, "_planner")]):
+        raise InputError(
+            f"The exact learner cannot run {sampled[0]}, whose plans depend on the samples drawn. "
+            "Use --learner sgd."
+        )
     first_seed = whole(
         "first_seed", _first(first_seed, study.first_seed, 0), 0, tuning.MOST_SEED // 2
     )
@@ -106,6 +111,8 @@ def compare(
         analysis = Analysis(runs, base.name, known, drawn, manner.exact)
         results = analysis.results()
         critical = analysis.critical(results)
+        if manner.exact:
+            critical = search.with_exact_crossings(stream, trials, base.name, critical, settle)
         notices += _cautions(results, manner, len(drawn))
         settings = {
             "agents": analysis.agents,

@@ -20,7 +20,8 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """For helpers of hot loops. They run without reference counts, so they must not allocate."""
-    return numba.njit(**_OPTIONS | {"forceinline": True, "_nrt": False})(function)
+    options: dict[str, Any] = {**_OPTIONS, "forceinline": True, "_nrt": False}
+    return numba.njit(**options)(function)
 
 
 def primitive(function: Callable[..., Any]) -> Any:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from retadapt._agents.plan import Outcome, Plan
+from retadapt._errors import not_negative, positive, whole
 
 
 class Learner(Protocol):
@@ -46,3 +47,10 @@ def traits(learner: Any, stream: Any) -> Traits:
 def fitted_to(learner: Any, stream: Any) -> Any:
     """The learner with the defaults that depend on the stream filled in."""
     return learner._fitted_to(stream) if hasattr(learner, "_fitted_to") else learner
+
+
+def check_sgd_settings(learner: Any) -> None:
+    if learner.step_size is not None:
+        positive("step_size", learner.step_size)
+    object.__setattr__(learner, "batch_size", whole("batch_size", learner.batch_size, 1, 10**6))
+    not_negative("init_std", learner.init_std)

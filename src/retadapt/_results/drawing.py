@@ -101,6 +101,21 @@ def plain_log_ticks(axis: Any) -> None:
     axis.set_minor_formatter(ticker.NullFormatter())
 
 
+def text_map(ax: Any, shades: Any, texts: Sequence[Sequence[str]], **colours: Any) -> None:
+    """A grid of shaded cells, each with its text. Cell (0, 0) is centred on the origin."""
+    rows, columns = np.shape(shades)
+    ax.pcolormesh(
+        np.arange(columns + 1) - 0.5,
+        np.arange(rows + 1) - 0.5,
+        shades,
+        edgecolor="white",
+        **colours,
+    )
+    for (y, x), text in np.ndenumerate(texts):
+        ax.text(x, y, text, ha="center", va="center", fontsize=9.5)
+    ax.grid(False)
+
+
 def errors(rows: Sequence[dict[str, Any]], key: str) -> Any:
     """Lengths of error bars from the intervals of `key`."""
     middle, low, high = (column(rows, key + end) for end in ("", "_low", "_high"))

@@ -69,6 +69,7 @@ class Picture:
     title: str
     caption: str
     draw: Callable[[Any], None]
+    grid: Grid | None = None
 
 
 def with_margin(row: dict[str, Any], key: str) -> str:

@@ -43,7 +43,7 @@ class Result:
         whole = {"format": FORMAT, "kind": cls._KIND, **data, "frames": list(frames)}
         whole |= {"command": current.command if current else call, "version": __version__}
         return cls(
-            _plain(whole),
+            plain(whole),
             {
                 name: f.with_columns(pl.selectors.float().fill_nan(None))
                 for name, f in frames.items()
@@ -174,14 +174,14 @@ def _wrap(text: str) -> str:
     return textwrap.fill(printable(text), 88, break_long_words=False, break_on_hyphens=False)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """As JSON has it: what is undefined is null."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, (np.ndarray, np.generic)):
-        return _plain(value.tolist())
+        return plain(value.tolist())
     if isinstance(value, (list, tuple)):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, float):
         return value + 0.0 if math.isfinite(value) else None
     return value

@@ -21,11 +21,12 @@ class Invocation:
 
 
 invocation: ContextVar[Invocation | None] = ContextVar("invocation", default=None)
+_inner = ContextVar("inner", default=False)
 
 
 def announce(notices: Iterable[str]) -> None:
     """Prints each notice once on the command line. In Python they are on the result."""
-    if current := invocation.get():
+    if (current := invocation.get()) and not _inner.get():
         for notice in notices:
             if notice not in current.shown:
                 current.shown.add(notice)
@@ -33,10 +34,24 @@ def announce(notices: Iterable[str]) -> None:
 
 
 @contextmanager
+def quiet() -> Iterator[None]:
+    """For runs inside a run, whose notices and progress are not the user's business."""
+    token = _inner.set(True)
+    try:
+        yield
+    finally:
+        _inner.reset(token)
+
+
+@contextmanager
 def progress_bar(title: str, total: float, show: bool | None) -> Iterator[Callable[[float], None]]:
     """Yields a function that adds finished work. By default only a terminal sees the bar."""
     console = Console(stderr=True)
-    if not total or not (console.is_terminal or console.is_jupyter if show is None else show):
+    if (
+        not total
+        or _inner.get()
+        or not (console.is_terminal or console.is_jupyter if show is None else show)
+    ):
         yield lambda done: None
         return
     columns = [

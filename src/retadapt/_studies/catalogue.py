@@ -15,6 +15,7 @@ AGENTS = {
 # Each kind's constructor, and what it is.
 LEARNERS = {
     "sgd": ("retadapt:SGD", "compiled SGD on a linear model"),
+    "exact": ("retadapt:Exact", "the expected risk of sgd, on quadratic streams"),
 }
 STREAM_KINDS = {
     "quadratic": "retadapt:Quadratic",
@@ -52,10 +53,24 @@ BUILT_IN: dict[str, tuple[dict[str, Any], str]] = {
     "periodic": (_drifting(cycle_std=0.3, cycle=4), "optima that repeat every four tasks"),
 }
 
+# Each claim's statement and source. Its place in the list is its number, so new ones go last.
+CLAIMS = {
+    "decomposition": ("TE is the gap in transient error less the instability", "Lemma 15"),
+    "critical-duration": ("Replay hurts past a duration that a ratio gives", "Lemma 16"),
+    "warm-start": ("A warm start has no instability, and moves the crossing", "A.2.2"),
+    "sgd-moments": ("SGD's mean and covariance follow linear recursions", "Lemmas 18, 19"),
+    "diffusion": ("On a random walk, JTL's instability grows as k/6", "A.6"),
+    "positive-transfer": ("One inequality marks out the region of positive transfer", "Eq. 94"),
+    "displacement": ("Mean squared displacement has the exponents 0, 1 and 2", "Def. 33"),
+    "window-scaling": ("A window's shift and instability follow the displacement", "Lemmas 34–36"),
+    "best-window": ("Under controlled drift, a window beats both ITL and JTL", "A.7"),
+}
+
 
 def sections() -> dict[str, dict[str, str]]:
     return {
         "agents": AGENTS,
         "learners": {name: f"compare: {text}" for name, (_, text) in LEARNERS.items()},
         "streams": {name: text for name, (_, text) in BUILT_IN.items()},
+        "claims": {name: f"{statement} ({source})" for name, (statement, source) in CLAIMS.items()},
     }

@@ -1,5 +1,47 @@
-"""The paper's closed forms, as small pure functions."""
+"""The paper's closed forms, as small pure functions.
 
-from retadapt.theory._sgd import variance_step_limit
+A Hessian or covariance may be a matrix, or a vector for a diagonal one. Numbers of equations and
+lemmas are those of "To Retain or to Adapt? Generalizing Continual Learning" (arXiv 2607.05609).
+"""
 
-__all__ = ["variance_step_limit"]
+from retadapt.theory._sgd import (
+    gradient_noise,
+    lyapunov_covariance,
+    mean_path,
+    mean_step_limit,
+    mixture_optimum,
+    risk,
+    stationary_covariance,
+    variance_step_limit,
+)
+from retadapt.theory._transfer import (
+    critical_duration,
+    diffusive_covariance_drift,
+    diffusive_instability,
+    master_inequality,
+)
+from retadapt.theory._window import (
+    mean_squared_displacement,
+    window_covariance_drift,
+    window_instability,
+    window_shift,
+)
+
+__all__ = [
+    "critical_duration",
+    "diffusive_covariance_drift",
+    "diffusive_instability",
+    "gradient_noise",
+    "lyapunov_covariance",
+    "master_inequality",
+    "mean_path",
+    "mean_squared_displacement",
+    "mean_step_limit",
+    "mixture_optimum",
+    "risk",
+    "stationary_covariance",
+    "variance_step_limit",
+    "window_covariance_drift",
+    "window_instability",
+    "window_shift",
+]

@@ -1,19 +1,162 @@
-"""Constant-step SGD on one quadratic."""
+"""Constant-step SGD on one quadratic, or on a mixture of them."""
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import linalg
 
-from retadapt._errors import one_of
+from retadapt._arrays import Array
+from retadapt._errors import InputError, UnstableStepError, one_of, positive, whole
+from retadapt._streams.quadratic import NOISES
+
+
+def as_matrix(given: ArrayLike, dimension: int = 1) -> Array:
+    """A matrix as it is, a vector as a diagonal, and a number as a multiple of the identity."""
+    array = np.asarray(given, dtype=float)
+    return array if array.ndim > 1 else np.diag(array if array.ndim else np.full(dimension, array))
+
+
+def spectrum_of(hessian: ArrayLike) -> Array:
+    array = np.asarray(hessian, dtype=float)
+    spectrum = np.linalg.eigvalsh(array) if array.ndim > 1 else np.atleast_1d(array)
+    if not spectrum.min() > 0:
+        raise InputError("The Hessian is not positive definite. Every eigenvalue must be above 0.")
+    return spectrum
+
+
+def check_stable(step_size: float, limit: float) -> None:
+    if positive("step_size", step_size) >= limit:
+        raise UnstableStepError(
+            f"The step size {step_size:g} diverges. Stable ones are below {limit:.6g}."
+        )
+
+
+def risk(
+    mean: ArrayLike,
+    covariance: ArrayLike,
+    optimum: ArrayLike,
+    hessian: ArrayLike,
+    irreducible: float = 0.0,
+) -> tuple[float, float, float]:
+    """Expected risk as (bias, variance, total).
+
+    Eq. 23: E[L(θ)] = ½ ‖μ − θ*‖²_H + ½ Tr(HΣ) + c.
+    """
+    error = np.atleast_1d(np.asarray(mean, dtype=float) - np.asarray(optimum))
+    curvature = as_matrix(hessian, len(error))
+    bias = float(error @ curvature @ error) / 2
+    variance = float(np.trace(curvature @ as_matrix(covariance, len(error)))) / 2
+    return bias, variance, bias + variance + irreducible
+
+
+def mean_path(
+    start: ArrayLike, optimum: ArrayLike, hessian: ArrayLike, step_size: float, updates: ArrayLike
+) -> Array:
+    """The mean of θ after each number of `updates`.
+
+    Lemma 18, Eq. 24: μ_n − θ* = (I − ηH)ⁿ (μ_0 − θ*).
+    """
+    target = np.atleast_1d(np.asarray(optimum, dtype=float))
+    spectrum, axes = np.linalg.eigh(as_matrix(hessian, len(target)))
+    shrink = (1 - step_size * spectrum) ** np.asarray(updates)[..., None]
+    path: Array = target + (shrink * ((np.asarray(start) - target) @ axes)) @ axes.T
+    return path
+
+
+def mean_step_limit(hessian: ArrayLike) -> float:
+    """The step size from which the mean diverges.
+
+    Lemma 18: η < 2 / λ_max.
+    """
+    return float(2 / spectrum_of(hessian).max())
 
 
 def variance_step_limit(hessian: ArrayLike, batch_size: int, noise: str = "regression") -> float:
-    """The step size from which the variance diverges (ours; Lemma 18 covers only the mean)."""
-    spectrum = np.asarray(hessian, dtype=float)
-    if one_of("noise", noise, ("regression", "additive")) == "additive":
-        return float(2 / spectrum.max())
-    stable, unstable = 0.0, float(2 / (spectrum.max() * (1 + 1 / batch_size)))
+    """The step size from which the variance diverges.
+
+    Ours, as Lemma 18 covers only the mean. Under `regression` noise, every ηλ(1 + 1/B) < 2 and
+    Σ (ηλ/B) / (2 − ηλ(1 + 1/B)) < 1. Under `additive` noise, it is the mean's limit.
+    """
+    spectrum, growth = spectrum_of(hessian), 1 + 1 / whole("batch_size", batch_size)
+    if one_of("noise", noise, NOISES) == "additive":
+        return mean_step_limit(spectrum)
+    stable, unstable = 0.0, mean_step_limit(spectrum) / growth
     for _ in range(50):
         step = (stable + unstable) / 2
-        load = np.sum(step * spectrum / batch_size / (2 - step * spectrum * (1 + 1 / batch_size)))
+        load = np.sum(step * spectrum / batch_size / (2 - step * spectrum * growth))
         stable, unstable = (step, unstable) if load < 1 else (stable, step)
     return stable
+
+
+def stationary_covariance(
+    hessian: ArrayLike, gradient_covariance: ArrayLike, step_size: float
+) -> Array:
+    """The covariance of θ at rest, for a batch gradient of constant covariance C.
+
+    Lemma 19: Σ = (I − ηH) Σ (I − ηH)ᵀ + η²C.
+    """
+    check_stable(step_size, mean_step_limit(hessian))
+    curvature = as_matrix(hessian)
+    inflow = step_size**2 * as_matrix(gradient_covariance, len(curvature))
+    return np.asarray(
+        linalg.solve_discrete_lyapunov(np.eye(len(curvature)) - step_size * curvature, inflow)
+    )
+
+
+def lyapunov_covariance(
+    hessian: ArrayLike, gradient_covariance: ArrayLike, step_size: float
+) -> Array:
+    """The small-step limit of `stationary_covariance`.
+
+    Lemma 19: HΣ + ΣH = ηC.
+    """
+    check_stable(step_size, mean_step_limit(hessian))
+    curvature = as_matrix(hessian)
+    inflow = step_size * as_matrix(gradient_covariance, len(curvature))
+    return np.asarray(linalg.solve_continuous_lyapunov(curvature, inflow))
+
+
+def _mixture(
+    optima: ArrayLike, hessians: ArrayLike, weights: ArrayLike | None
+) -> tuple[Array, Array, Array]:
+    points = np.atleast_2d(np.asarray(optima, dtype=float))
+    tasks, dimension = points.shape
+    shares = np.ones(tasks) if weights is None else np.asarray(weights, dtype=float)
+    curvatures = np.broadcast_to(as_matrix(hessians, dimension), (tasks, dimension, dimension))
+    return points, curvatures, shares / shares.sum()
+
+
+def mixture_optimum(
+    optima: ArrayLike, hessians: ArrayLike, weights: ArrayLike | None = None
+) -> Array:
+    """The minimiser of a weighted sum of tasks, with one Hessian or one each.
+
+    Eq. 16 and A.7.2: θ* = (Σ w_j H_j)⁻¹ Σ w_j H_j θ_j.
+    """
+    points, curvatures, shares = _mixture(optima, hessians, weights)
+    pull = np.einsum("k,kab,kb->a", shares, curvatures, points)
+    return np.linalg.solve(np.tensordot(shares, curvatures, 1), pull)
+
+
+def gradient_noise(
+    optima: ArrayLike,
+    hessians: ArrayLike,
+    weights: ArrayLike | None = None,
+    *,
+    noise_std: ArrayLike,
+    batch_size: int,
+    noise: str = "regression",
+) -> Array:
+    """The covariance of a batch's gradient at the mixture's optimum.
+
+    With M_j = (θ* − θ_j)(θ* − θ_j)ᵀ, Lemma 21 has C = Σ w_j (H_j M_j H_j + σ_j² H_j) / B, which is
+    `additive` noise. `regression` noise adds H_j M_j H_j + Tr(H_j M_j) H_j inside the sum.
+    """
+    points, curvatures, shares = _mixture(optima, hessians, weights)
+    errors = mixture_optimum(points, curvatures, shares) - points
+    pulls = np.einsum("kab,kb->ka", curvatures, errors)
+    extra = one_of("noise", noise, NOISES) == "regression"
+    scales = np.square(noise_std) + extra * np.vecdot(pulls, errors)
+    total: Array = (1 + extra) * (pulls.T * shares) @ pulls + np.tensordot(
+        shares * scales, curvatures, 1
+    )
+    return total / batch_size

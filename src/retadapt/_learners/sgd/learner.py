@@ -7,9 +7,9 @@ import numpy as np
 
 from retadapt._agents.plan import Outcome, Plan, curve_points
 from retadapt._arrays import Purpose, keys
-from retadapt._errors import not_negative, positive, whole
+from retadapt._errors import not_negative
 from retadapt._kernels.random import normals
-from retadapt._learners.learner import Traits
+from retadapt._learners.learner import Traits, check_sgd_settings
 from retadapt._learners.sgd.quadratic import QuadraticDescent
 from retadapt._learners.sgd.table import TableDescent, step_limits
 from retadapt._learners.stability import default_step, example_of, spectra, step_limit
@@ -32,10 +32,7 @@ class SGD:
     weight_decay: float = 0.001
 
     def __post_init__(self) -> None:
-        if self.step_size is not None:
-            positive("step_size", self.step_size)
-        object.__setattr__(self, "batch_size", whole("batch_size", self.batch_size, 1, 10**6))
-        not_negative("init_std", self.init_std)
+        check_sgd_settings(self)
         not_negative("weight_decay", self.weight_decay)
 
     def begin(self, stream: Any, seeds: tuple[int, ...]) -> Descent:

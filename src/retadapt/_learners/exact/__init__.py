@@ -1,0 +1,1 @@
+"""The mean and covariance of SGD on quadratic tasks, with no sampling."""

@@ -1,0 +1,108 @@
+"""The `exact` learner."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from retadapt._agents.plan import Outcome, Plan, curve_points
+from retadapt._errors import InputError
+from retadapt._learners.exact.per_task import PerTaskMoments
+from retadapt._learners.exact.shared import SharedMoments
+from retadapt._learners.learner import Traits, check_sgd_settings
+from retadapt._learners.stability import default_step, refuse_unstable, step_limit
+from retadapt._streams.quadratic import Drift, Quadratic
+from retadapt._streams.table import TableStream
+
+Moments = SharedMoments | PerTaskMoments
+_PER_TASK_DIMENSIONS = 32
+_SHARED_DIMENSIONS = 4000
+_DRIFT_TASKS = 5000
+_NO_POINTS = np.zeros(0, dtype=np.int64)
+
+
+@dataclass(frozen=True)
+class Exact:
+    """The expected risk of `SGD` with the same settings, on a `Quadratic` or `Drift` stream.
+
+    It sums the recursions of Lemmas 18 and 19, so its cost does not grow with the duration.
+    """
+
+    step_size: float | None = None
+    batch_size: int = 8
+    init_std: float = 0.1
+
+    def __post_init__(self) -> None:
+        check_sgd_settings(self)
+
+    def begin(self, stream: Any, seeds: tuple[int, ...]) -> Moments:
+        step_size = float(self._fitted_to(stream).step_size or 0)
+        refuse_unstable(step_size, step_limit(stream, self.batch_size))
+        moments = PerTaskMoments if _has_own_hessians(stream) else SharedMoments
+        return moments(stream, step_size, self.batch_size, self.init_std)
+
+    def learn(self, state: Moments, plan: Plan, updates: int) -> tuple[Moments, Outcome]:
+        if plan.fresh:
+            state.restart(plan.keep, plan.fresh)
+        course = state.advance(plan, updates, self._points(updates))
+        transient = course.cumulative_transient / updates
+        curve = course.stationary + course.excess if len(course.excess) else None
+        return state, Outcome(
+            course.stationary + transient, curve, _extras={"transient": np.array([transient])}
+        )
+
+    def settle(self, state: Moments, plan: Plan) -> tuple[Moments, Outcome]:
+        return state, Outcome(state.advance(plan, 1, _NO_POINTS).stationary)
+
+    def _points(self, updates: int) -> Any:
+        return curve_points(updates)
+
+    def _without_curves(self) -> "Exact":
+        return _CurvelessExact(self.step_size, self.batch_size, self.init_std)
+
+    def _fitted_to(self, stream: Any) -> "Exact":
+        _check_stream(stream)
+        if self.step_size is not None:
+            return self
+        return replace(self, step_size=default_step(step_limit(stream, self.batch_size)))
+
+    def _traits(self, stream: Any) -> Traits:
+        return Traits(update_cost=1, releases_gil=True, exact=True)
+
+
+class _CurvelessExact(Exact):
+    """For searches, which need only the means."""
+
+    def _points(self, updates: int) -> Any:
+        return _NO_POINTS
+
+
+def _has_own_hessians(stream: Quadratic | Drift) -> bool:
+    return (
+        isinstance(stream, Quadratic) and stream.hessians is not None and len(stream.hessians) > 1
+    )
+
+
+def _check_stream(stream: Any) -> None:
+    if not isinstance(stream, (Quadratic, Drift)):
+        what = (
+            "a table, whose rows are not Gaussian"
+            if isinstance(stream, TableStream)
+            else type(stream).__name__
+        )
+        raise InputError(
+            f"The exact learner cannot run on {what}: its closed forms hold for quadratic and "
+            "drift streams only. Use --learner sgd."
+        )
+    dimension = len(stream.spectrum) if isinstance(stream, Drift) else stream.optima.shape[1]
+    own = _has_own_hessians(stream)
+    if dimension > (limit := _PER_TASK_DIMENSIONS if own else _SHARED_DIMENSIONS):
+        raise InputError(
+            f"With {'a Hessian for each task' if own else 'one Hessian'}, the exact learner takes "
+            "at "
+            f"most {limit:,} dimensions, and this stream has {dimension:,}. Use --learner sgd."
+        )
+    if isinstance(stream, Drift) and stream.tasks > _DRIFT_TASKS:
+        raise InputError(
+            f"The exact learner takes at most {_DRIFT_TASKS:,} drifting tasks. Use --learner sgd."
+        )

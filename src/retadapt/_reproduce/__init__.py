@@ -1,0 +1,1 @@
+"""`reproduce`: puts claims to tests that could fail."""

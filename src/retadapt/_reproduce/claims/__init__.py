@@ -1,0 +1,1 @@
+"""One claim to a file. Each has `test(jobs)`, which returns its `Evidence`."""

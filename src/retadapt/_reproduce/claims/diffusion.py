@@ -1,0 +1,65 @@
+"""JTL on a random walk, early and late, under both kinds of noise."""
+
+import numpy as np
+
+from retadapt import theory
+from retadapt._learners.exact.learner import Exact
+from retadapt._reproduce.evidence import Chart, Check, Evidence, Line
+from retadapt._reproduce.tools import BATCH, SPECTRUM, STEP, USUAL, drift, exact_instability
+
+_TASKS, _WALK = 200, 0.2
+_SETTINGS = (SPECTRUM, _WALK**2, STEP, BATCH)
+
+
+def test(jobs: int | None) -> Evidence:
+    checks, k = [], list(range(2, _TASKS + 1))
+    paper = [theory.diffusive_instability(task, *_SETTINGS) for task in k]
+    lines = [Line("the paper", k, paper, "dashed", 2)]
+    for index, noise in enumerate(["additive", "regression"]):
+        stream = drift(_TASKS, walk_std=_WALK, noise=noise)
+        instability = exact_instability(stream, "jtl")
+        # A vanishing step leaves the bias alone, so what a real step adds is ½ Tr(HΣ).
+        spread = 2 * (instability - exact_instability(stream, "jtl", Exact(1e-9, BATCH)))
+        for task in (_TASKS, 5):
+            corrected = theory.diffusive_instability(task, *_SETTINGS, exact=True, noise=noise)
+            checks.append(
+                Check(
+                    f"instability in task {task}, {noise} noise",
+                    paper[task - 2],
+                    instability[task - 1],
+                    0.05,
+                    True,
+                    corrected,
+                )
+            )
+        steps = -np.diff(spread)
+        checks += [
+            Check(
+                f"covariance drift, {noise} noise",
+                theory.diffusive_covariance_drift(_TASKS, *_SETTINGS),
+                steps[-1],
+                0.05,
+                True,
+                theory.diffusive_covariance_drift(_TASKS, *_SETTINGS, exact=True, noise=noise),
+            ),
+            Check(
+                f"covariance drift in task {_TASKS} over task 20, {noise} noise",
+                1,
+                steps[-1] / steps[18],
+                0.01,
+            ),
+        ]
+        lines.append(Line(f"exact, {noise}", k, instability[1:], group=index))
+    return Evidence(
+        f"{_TASKS} tasks on a random walk, exact; {USUAL}.",
+        checks,
+        Chart(
+            "task",
+            "instability",
+            "The exact curves should approach the paper's line as tasks go by.",
+            lines,
+            log="xy",
+        ),
+        "The paper's forms are for many tasks, small steps and additive noise. The correction "
+        "drops all three conditions.",
+    )

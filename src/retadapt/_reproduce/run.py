@@ -1,0 +1,99 @@
+"""The `reproduce` function."""
+
+import importlib
+import json
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from retadapt._errors import MissingExtraError, one_of
+from retadapt._reproduce.result import ReproduceResult
+from retadapt._results.result import plain
+from retadapt._runs.fingerprint import fingerprint
+from retadapt._runs.progress import progress_bar, quiet
+from retadapt._runs.store import open_store
+from retadapt._runs.workers import Workers
+from retadapt._studies.catalogue import CLAIMS
+from retadapt._text import count
+from retadapt._version import __version__
+
+
+def reproduce(
+    claims: str | int | Iterable[str | int] | None = None,
+    *,
+    jobs: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> ReproduceResult:
+    """Tests the claims given by name or number; by default, all of them."""
+    names = _names(claims)
+    keys = {name: fingerprint(__version__, name) for name in names}
+    extent = {"claims": dict.fromkeys(names, True)}
+    with open_store(out, "reproduce", {}) as store:
+        store.check_extent(extent)
+        found = {
+            n: json.loads(str(cell["json"])) for n in names for cell in store.read_cells(keys[n])
+        }
+        waiting = [name for name in reversed(names) if name not in found]
+        # One claim gets all the cores; several get one each.
+        with (
+            Workers(jobs if len(waiting) == 1 else 1, jobs, threads=False) as workers,
+            progress_bar("Testing claims", len(waiting), progress) as advance,
+        ):
+            for index, row in workers.run(_test, waiting):
+                found[waiting[index]] = row
+                if row["verdict"] != "skipped":
+                    store.write_cell(
+                        keys[waiting[index]], "claim", {"json": np.array(json.dumps(row))}
+                    )
+                advance(1)
+        data = {
+            "source": count(len(names), "claim"),
+            "claims": [found[name] for name in names],
+            "settings": {"claims": names},
+            "notices": [
+                f"Skipped {n}. {found[n]['remark']}"
+                for n in names
+                if found[n]["verdict"] == "skipped"
+            ],
+            "run": {"fixed": {}, "extent": extent},
+        }
+        result = ReproduceResult._build(data, {}, f"ra.reproduce({names!r})")
+        result._write(store)
+    return result
+
+
+def _names(claims: Any) -> list[str]:
+    given = (
+        claims.split(",")
+        if isinstance(claims, str)
+        else [claims]
+        if isinstance(claims, int)
+        else claims
+    )
+    by_number = {str(number): name for number, name in enumerate(CLAIMS, 1)}
+    words = [str(claim).strip() for claim in given or CLAIMS]
+    wanted = {
+        by_number.get(word) or one_of("claim", word.replace("_", "-"), CLAIMS) for word in words
+    }
+    return [name for name in CLAIMS if name in wanted]
+
+
+def _test(jobs: int | None, name: str) -> dict[str, Any]:
+    statement, source = CLAIMS[name]
+    row = {
+        "claim": name,
+        "number": list(CLAIMS).index(name) + 1,
+        "statement": statement,
+        "source": source,
+    }
+    try:
+        with quiet():
+            module = importlib.import_module(f"retadapt._reproduce.claims.{name.replace('-', '_')}")
+            tested: dict[str, Any] = plain(row | module.test(jobs).to_dict())
+    except MissingExtraError as error:
+        nothing = dict.fromkeys(["predicted", "measured", "tolerance", "chart"])
+        return {**row, **nothing, "verdict": "skipped", "remark": str(error), "checks": []}
+    return tested

@@ -1,0 +1,40 @@
+"""The second moment of SGD in the eigenbasis of one Hessian.
+
+An update maps the diagonal U to U − (diag(r) − ccᵀ) U + b.
+"""
+
+import numpy as np
+
+from retadapt._arrays import Array
+
+
+def contraction(
+    spectrum: Array, step_size: float, batch_size: int, noise: str
+) -> tuple[Array, Array]:
+    """r and c."""
+    rate, regression = step_size * spectrum, noise == "regression"
+    return rate * (2 - rate * (1 + regression / batch_size)), regression * rate / np.sqrt(
+        batch_size
+    )
+
+
+def noise_input(
+    spectrum: Array, scatter: Array, variance: float, step_size: float, batch_size: int, noise: str
+) -> Array:
+    """b, from the scatter of the mixture's optima and its mean σ²."""
+    spread = spectrum * scatter
+    if noise == "regression":
+        spread = 2 * spread + spread.sum()
+    return step_size**2 / batch_size * spectrum * (spread + variance)
+
+
+def scatter_variance(
+    spectrum: Array, scatter: Array, step_size: float, batch_size: int, noise: str
+) -> Array:
+    """The stationary variance that the scatter adds, by the Sherman–Morrison formula."""
+    rates, coupling = contraction(spectrum, step_size, batch_size, noise)
+    direct = noise_input(spectrum, scatter, 0, step_size, batch_size, noise) / rates
+    variance: Array = direct + coupling / rates * (coupling @ direct) / (
+        1 - coupling @ (coupling / rates)
+    )
+    return variance

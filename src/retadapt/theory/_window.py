@@ -1,0 +1,75 @@
+"""How far optima move, and what that costs a window. All for tasks of equal length."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from retadapt._arrays import Array
+from retadapt._errors import whole
+from retadapt._streams.quadratic import Drift
+from retadapt.theory._diagonal import scatter_variance
+from retadapt.theory._sgd import check_stable, variance_step_limit
+
+
+def mean_squared_displacement(optima: Drift | ArrayLike, lag: int) -> float:
+    """The mean squared distance between optima `lag` tasks apart.
+
+    Def. 33, Eq. 95: m(W) = E‖θ_k − θ_(k−W)‖². For a `Drift` it is the expectation; for an array
+    of optima, one to a row, the mean over k.
+    """
+    if isinstance(optima, Drift):
+        return len(optima.spectrum) * float(_displacement(optima, np.array(whole("lag", lag, 0))))
+    path = np.asarray(optima, dtype=float)
+    lag = whole("lag", lag, 0, len(path) - 1)
+    return float(np.sum((path[lag:] - path[: len(path) - lag]) ** 2) / (len(path) - lag))
+
+
+def _displacement(stream: Drift, lags: Array) -> Array:
+    """In one coordinate."""
+    seasons = 2 * stream.cycle_std**2 * (lags % (stream.cycle or 1) != 0)
+    jitter = 2 * stream.jitter_std**2 * (lags != 0)
+    total: Array = stream.walk_std**2 * lags + (stream.trend * lags) ** 2 + seasons + jitter
+    return total
+
+
+def _scatter(stream: Drift, size: int) -> float:
+    """The variance of `size` successive optima about their mean, in one coordinate."""
+    lags = np.arange(size)
+    return float((size - lags) @ _displacement(stream, lags)) / size**2
+
+
+def _added_variance(stream: Drift, size: int, step_size: float, batch_size: int) -> Array:
+    check_stable(step_size, variance_step_limit(stream.spectrum, batch_size, stream.noise))
+    scatter = np.full(len(stream.spectrum), _scatter(stream, size))
+    return scatter_variance(stream.spectrum, scatter, step_size, batch_size, stream.noise)
+
+
+def window_shift(stream: Drift, window: int) -> float:
+    """How far a full window's optimum moves from one task to the next, squared.
+
+    Lemma 34, Eq. 98: E‖Δμ‖² ∈ Θ(m(W)/W²). With one Hessian it is exactly m(W)/W².
+    """
+    return mean_squared_displacement(stream, whole("window", window)) / window**2
+
+
+def window_covariance_drift(
+    stream: Drift, window: int, task: int, step_size: float, batch_size: int
+) -> float:
+    """E Tr(Σ_(k−1) − Σ_k) for a window's stationary covariance.
+
+    Lemma 35, Eq. 99: of the order of m(k − 1, W) − m(k, W), so 0 once the window is full.
+    """
+    sizes = [min(whole("window", window), k) for k in (whole("task", task, 2) - 1, task)]
+    before, after = (_added_variance(stream, size, step_size, batch_size).sum() for size in sizes)
+    return float(before - after)
+
+
+def window_instability(stream: Drift, window: int, step_size: float, batch_size: int) -> float:
+    """A full window's expected instability: its bias plus the noise that its scatter adds.
+
+    Lemma 36, Eq. 102: E[I] ∈ Θ(m(W)). The constant is ours.
+    """
+    size = whole("window", window)
+    bias = _displacement(stream, np.arange(size)).mean() - _scatter(stream, size)
+    return float(
+        stream.spectrum @ (bias + _added_variance(stream, size, step_size, batch_size)) / 2
+    )

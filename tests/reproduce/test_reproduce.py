@@ -1,0 +1,51 @@
+import pytest
+from support import cli_json, refusal
+
+import retadapt as ra
+from retadapt._reproduce.claims import displacement
+from retadapt._reproduce.evidence import Check
+
+VERDICTS = {
+    "decomposition": "holds",
+    "critical-duration": "holds_with_correction",
+    "warm-start": "holds",
+    "sgd-moments": "holds",
+    "diffusion": "holds_with_correction",
+    "positive-transfer": "fails",
+    "displacement": "holds",
+    "window-scaling": "holds",
+    "best-window": "holds",
+}
+
+
+@pytest.mark.parametrize("claim", VERDICTS)
+def test_each_claim_has_its_documented_verdict_and_a_figure(claim, tmp_path):
+    assert ra.reproduce(claim, out=tmp_path).verdicts == {claim: VERDICTS[claim]}
+    assert (tmp_path / "report.html").read_text().count("<svg") == 1
+
+
+@pytest.mark.parametrize(
+    ("check", "verdict"),
+    [
+        (Check("", 10, 10.9, 0.1, relative=True), "holds"),
+        (Check("", 10, 12, 0.1, relative=True, corrected=11.5), "holds_with_correction"),
+        (Check("", 10, 12, 0.1, corrected=11.5), "fails"),
+        (Check("", 10, float("nan"), 5), "fails"),
+        (Check("", 10, 10, relation="below"), "fails"),
+        (Check("", 10, 11, relation="above"), "holds"),
+    ],
+)
+def test_verdicts_are_computed(check, verdict):
+    assert check.verdict == verdict
+
+
+def test_a_wrong_prediction_fails(monkeypatch):
+    monkeypatch.setattr(displacement, "REGIMES", {"diffusive": ({"walk_std": 0.2}, 2)})
+    assert ra.reproduce("displacement").verdicts == {"displacement": "fails"}
+
+
+def test_the_command_takes_names_and_numbers():
+    data = cli_json("reproduce", 7, "warm-start", "--jobs", 1)
+    assert [claim["claim"] for claim in data["claims"]] == ["warm-start", "displacement"]
+    assert {"verdict", "predicted", "measured", "tolerance"} <= set(data["claims"][0])
+    assert "Did you mean 'diffusion'" in refusal("reproduce", "difusion")

@@ -1,0 +1,155 @@
+import re
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from support import small_drift
+
+import retadapt as ra
+from retadapt import theory
+
+HESSIAN = np.array([[1.0, 0.3], [0.3, 0.5]])
+NOISES = ["regression", "additive"]
+
+
+def exact_by_task(stream, agent, step_size=0.2):
+    result = ra.compare(stream, agents=agent, learner=ra.Exact(step_size, 4), durations=1)
+    return result.to_frame("task").filter(agent=agent)["instability"].to_numpy()
+
+
+def test_risk_is_the_mean_over_draws():
+    covariance = np.array([[0.4, -0.1], [-0.1, 0.2]])
+    errors = np.random.default_rng(0).multivariate_normal([1, 2], covariance, 200_000) - [0, 1]
+    bias, variance, total = theory.risk([1, 2], covariance, [0, 1], HESSIAN, 0.3)
+    assert (bias, bias + variance + 0.3) == pytest.approx((1.05, total))
+    assert total == pytest.approx(np.vecdot(errors @ HESSIAN, errors).mean() / 2 + 0.3, rel=0.005)
+
+
+def test_mean_and_covariance_match_their_recursions():
+    mean, covariance, noise, contraction = (
+        np.array([3.0, 1.0]),
+        np.zeros((2, 2)),
+        np.diag([0.5, 2]),
+        np.eye(2) - 0.4 * HESSIAN,
+    )
+    for n in range(300):
+        if n == 7:
+            assert theory.mean_path([3, 1], [1, 1], HESSIAN, 0.4, [0, 7]) == pytest.approx(
+                np.array([[3, 1], mean])
+            )
+        mean = 1 + contraction @ (mean - 1)
+        covariance = contraction @ covariance @ contraction + 0.16 * noise
+    assert theory.stationary_covariance(HESSIAN, noise, 0.4) == pytest.approx(covariance)
+    small_step = theory.stationary_covariance(HESSIAN, noise, 1e-4)
+    assert theory.lyapunov_covariance(HESSIAN, noise, 1e-4) == pytest.approx(small_step, rel=1e-3)
+    with pytest.raises(ra.InputError, match=r"below 1\.75"):
+        theory.stationary_covariance(HESSIAN, noise, 1.8)
+
+
+def test_the_limits_are_where_the_recursions_stop_contracting():
+    spectrum, batch = np.array([1, 0.6, 0.1]), 2
+    rate = theory.variance_step_limit(spectrum, batch) * spectrum
+    second_moment = np.diag((1 - rate) ** 2 + rate**2 / batch) + np.outer(rate, rate) / batch
+    assert np.linalg.eigvalsh(second_moment).max() == pytest.approx(1)
+    assert (
+        theory.mean_step_limit(spectrum)
+        == theory.variance_step_limit(spectrum, batch, "additive")
+        == 2
+    )
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_a_mixtures_optimum_and_noise_match_brute_force(noise):
+    rng, optima, hessians = (
+        np.random.default_rng(0),
+        np.array([[0, 1.0], [2, -1]]),
+        np.array([HESSIAN, np.diag([0.3, 2])]),
+    )
+    best = theory.mixture_optimum(optima, hessians, [1, 3])
+    assert best == pytest.approx(
+        minimize(
+            lambda t: np.einsum("k,ka,kab,kb", [1, 3], t - optima, hessians, t - optima), [0, 0]
+        ).x,
+        abs=1e-5,
+    )
+    task = (rng.random(400_000) < 0.75).astype(int)
+    x, errors = (
+        np.matvec(np.linalg.cholesky(hessians)[task], rng.normal(size=(len(task), 2))),
+        best - optima[task],
+    )
+    if noise == "regression":
+        gradients = x * (np.vecdot(x, errors) - 0.5 * rng.normal(size=len(task)))[:, None]
+    else:
+        gradients = np.matvec(hessians[task], errors) + 0.5 * x
+    predicted = theory.gradient_noise(
+        optima, hessians, [1, 3], noise_std=0.5, batch_size=4, noise=noise
+    )
+    assert predicted == pytest.approx(np.cov(gradients.T) / 4, abs=0.01)
+
+
+def test_critical_duration_needs_instability():
+    assert [theory.critical_duration(9, 1, i) for i in (0.5, 0, -1)] == [16, None, None]
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_diffusive_forms_match_the_exact_learner(noise):
+    stream, settings = small_drift(noise=noise), ([1, 0.4], 0.09, 0.2, 4)
+    instability = exact_by_task(stream, "jtl")
+    assert [
+        theory.diffusive_instability(k, *settings, exact=True, noise=noise) for k in range(1, 7)
+    ] == pytest.approx(instability)
+    spread = 2 * (instability - exact_by_task(stream, "jtl", 1e-10))
+    assert theory.diffusive_covariance_drift(
+        6, *settings, exact=True, noise=noise
+    ) == pytest.approx(spread[4] - spread[5])
+
+
+@pytest.mark.parametrize("form", [theory.diffusive_instability, theory.diffusive_covariance_drift])
+def test_the_papers_forms_are_the_limit_of_many_tasks_and_small_steps(form):
+    settings = (5000, HESSIAN, np.diag([0.1, 0.3]), 1e-3, 4)
+    assert form(*settings) == pytest.approx(form(*settings, exact=True, noise="additive"), rel=2e-3)
+
+
+def test_the_master_inequality_by_hand():
+    sides = theory.master_inequality(
+        6,
+        10,
+        [2],
+        [0.5],
+        0.1,
+        2,
+        init_variance=1,
+        noise_variance=4,
+        gamma_min=1,
+        gamma_max=3,
+        tau=2,
+        rho_mu=0.5,
+    )
+    assert sides == pytest.approx(((3 + 2 - 0.1) / 20, 1 + 0.025 + 0.15 * (1 / 9 - 0.1 / 24)))
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_window_forms_match_draws_and_the_exact_learner(noise):
+    stream = small_drift(tasks=9, trend=0.1, cycle=3, cycle_std=0.4, jitter_std=0.2, noise=noise)
+    paths = np.array([stream.draw(np.random.default_rng(seed)).optima for seed in range(3000)])
+    for lag in (2, 3):
+        drawn = np.mean([theory.mean_squared_displacement(path, lag) for path in paths])
+        assert theory.mean_squared_displacement(stream, lag) == pytest.approx(drawn, rel=0.04)
+    moves = paths[:, 1:5].mean(axis=1) - paths[:, :4].mean(axis=1)
+    assert theory.window_shift(stream, 4) == pytest.approx((moves**2).sum(axis=1).mean(), rel=0.06)
+    assert theory.window_instability(stream, 4, 0.2, 4) == pytest.approx(
+        exact_by_task(stream, "window:4")[-1]
+    )
+
+
+def test_a_windows_covariance_drifts_only_while_it_fills():
+    stream = small_drift(spectrum=[1, 1])
+    spread = 2 * (exact_by_task(stream, "window:4") - exact_by_task(stream, "window:4", 1e-10))
+    assert [
+        theory.window_covariance_drift(stream, 4, k, 0.2, 4) for k in range(2, 7)
+    ] == pytest.approx(-np.diff(spread), abs=1e-9)
+
+
+@pytest.mark.parametrize("name", theory.__all__)
+def test_every_function_cites_its_source(name):
+    assert re.search(r"(Eq\.|Lemma|Def\.) \d+", getattr(theory, name).__doc__)
