@@ -7,7 +7,10 @@ from retadapt._version import __version__
 
 # Names are imported on first use, so that `retadapt --help` need not wait for NumPy.
 _HOMES = {
+    "AdaptiveClassifier": "_estimators",
+    "AdaptiveRegressor": "_estimators",
     "Agent": "_agents.agent",
+    "BacktestResult": "_backtest.result",
     "CompareResult": "_compare.result",
     "Decay": "_agents.memories",
     "Drift": "_streams.quadratic",
@@ -20,6 +23,7 @@ _HOMES = {
     "SGD": "_learners.sgd.learner",
     "Table": "_tables.table",
     "Window": "_agents.memories",
+    "backtest": "_backtest.run",
     "compare": "_compare.run",
     "load": "_load",
     "reproduce": "_reproduce.run",
@@ -27,7 +31,10 @@ _HOMES = {
 
 __all__ = [
     "SGD",
+    "AdaptiveClassifier",
+    "AdaptiveRegressor",
     "Agent",
+    "BacktestResult",
     "CompareResult",
     "Decay",
     "Drift",
@@ -40,6 +47,7 @@ __all__ = [
     "Table",
     "Window",
     "__version__",
+    "backtest",
     "compare",
     "load",
     "reproduce",
@@ -49,9 +57,12 @@ if _typing.TYPE_CHECKING:
     from retadapt._agents.agent import Agent
     from retadapt._agents.memories import Decay, Window
     from retadapt._agents.plan import Outcome, Plan
+    from retadapt._backtest.result import BacktestResult
+    from retadapt._backtest.run import backtest
     from retadapt._compare.result import CompareResult
     from retadapt._compare.run import compare
     from retadapt._errors import InputError
+    from retadapt._estimators import AdaptiveClassifier, AdaptiveRegressor
     from retadapt._learners.exact.learner import Exact
     from retadapt._learners.sgd.learner import SGD
     from retadapt._load import load

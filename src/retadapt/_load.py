@@ -10,7 +10,11 @@ import retadapt
 from retadapt._errors import InputError
 from retadapt._runs.store import IDENTITY, RESULT, Store, read_json
 
-_CLASSES = {"compare": "CompareResult", "reproduce": "ReproduceResult"}
+_CLASSES = {
+    "compare": "CompareResult",
+    "backtest": "BacktestResult",
+    "reproduce": "ReproduceResult",
+}
 
 
 def load(folder: str | os.PathLike[str]) -> Any:

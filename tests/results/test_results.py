@@ -1,6 +1,7 @@
 import json
 
 import matplotlib.pyplot as plt
+import polars as pl
 import pytest
 from support import drifting_frame, small_drift, weekly
 
@@ -19,7 +20,12 @@ def compared():
     )
 
 
-@pytest.fixture(scope="module", params=[compared])
+def backtested():
+    frame = drifting_frame().with_columns(shop=pl.col("shop").replace("west", AWKWARD)).rename({"y": AWKWARD})
+    return ra.backtest(weekly(frame, target=AWKWARD, group="shop"), agents=["decay:2", ra.Agent("window:2", name=AWKWARD)])
+
+
+@pytest.fixture(scope="module", params=[compared, backtested])
 def result(request):
     return request.param()
 

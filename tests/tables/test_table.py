@@ -42,7 +42,7 @@ def test_periods_of_rows_never_split_a_timestamp(times, size):
 def test_encoding_fills_gaps_with_the_mean_and_keeps_constants():
     frame = drifting_frame().with_columns(a=pl.when(pl.col("b") > -1).then("a"), c=0.1)
     design = weekly(frame)._design()
-    matrix = design.matrix(slice(None))
+    matrix = design.matrix(slice(None), len(frame))
     encoded = matrix @ design.scaling(design.moments(matrix))
     numbers = frame.select("a", "b").to_numpy()
     want = SimpleImputer().fit_transform((numbers - np.nanmean(numbers, 0)) / np.nanstd(numbers, 0))

@@ -128,12 +128,17 @@ def compare(
         }
         data = {
             "source": known.description,
-            "metric": manner.metric or known.metric,
+            "metric": _metric_name(manner.metric or known.metric),
             "baseline": base.name,
             "results": results,
             "critical": critical,
             "best": analysis.best(),
-            "terms": {"task": known.timeline.noun, "update": manner.unit, "exact": manner.exact},
+            "terms": {
+                "task": known.timeline.noun,
+                "update": manner.unit,
+                "exact": manner.exact,
+                "metric": manner.metric or known.metric,
+            },
             "settings": settings,
             "notices": notices,
             "run": {"fixed": fixed, "extent": extent},
@@ -149,6 +154,11 @@ def compare(
         result = CompareResult._build(data, analysis.frames(), call)
         result._write(store)
     return result
+
+
+def _metric_name(words: str) -> str:
+    """As `backtest` spells it."""
+    return words.replace("mean squared error", "mse").replace(" ", "_")
 
 
 def _first(*choices: Any) -> Any:

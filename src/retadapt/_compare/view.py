@@ -16,7 +16,7 @@ class View:
         self.agents: list[str] = self.data["settings"]["agents"]
         self.durations: list[int] = self.data["settings"]["durations"]
         self.baseline: str = self.data["baseline"]
-        self.metric: str = self.data["metric"]
+        self.metric: str = self.data["terms"]["metric"]
         self.task: str = self.data["terms"]["task"]
         self.update: str = self.data["terms"]["update"]
         self.critical: dict[str, Row] = {row["agent"]: row for row in self.data["critical"]}

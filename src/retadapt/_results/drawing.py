@@ -87,7 +87,8 @@ def legend(ax: Any, entries: dict[str, Any]) -> None:
 
 def log_if_wide(ax: Any, values: Any, ratio: float = 8) -> None:
     values = np.asarray(values, dtype=float)
-    if np.nanmin(values) > 0 and np.nanmax(values) > ratio * np.nanmin(values):
+    values = values[~np.isnan(values)]
+    if len(values) and values.min() > 0 and values.max() > ratio * values.min():
         ax.set_yscale("log")
         plain_log_ticks(ax.yaxis)
 
@@ -114,6 +115,22 @@ def text_map(ax: Any, shades: Any, texts: Sequence[Sequence[str]], **colours: An
     for (y, x), text in np.ndenumerate(texts):
         ax.text(x, y, text, ha="center", va="center", fontsize=9.5)
     ax.grid(False)
+
+
+def time_values(starts: Sequence[Any]) -> Any:
+    return np.array(starts, dtype="datetime64[s]" if isinstance(starts[0], str) else float)
+
+
+def time_axis(ax: Any, x: Any, y_label: str) -> None:
+    from matplotlib import dates
+
+    dated = x.dtype.kind == "M"
+    if dated:
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
+        ax.xaxis.set_major_formatter(
+            dates.ConciseDateFormatter(locator, show_offset=np.ptp(x) < np.timedelta64(120, "D"))
+        )
+    label_axes(ax, "" if dated else "start of period", y_label)
 
 
 def errors(rows: Sequence[dict[str, Any]], key: str) -> Any:

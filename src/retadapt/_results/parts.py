@@ -33,6 +33,7 @@ class Grid:
     rows: Sequence[Sequence[str]]
     text_columns: int = 2
     note: str = ""
+    folded: bool = False
 
     def lines(self) -> list[str]:
         rows = [

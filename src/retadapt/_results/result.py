@@ -57,9 +57,9 @@ class Result:
 
     def summary(self) -> str:
         """The answer in plain sentences, then one table."""
-        grid = self._grids()[0]
         blocks = [_wrap(text) for text in self._answer()]
-        blocks.append("\n".join([_wrap(grid.title), *grid.lines(), _wrap(grid.note)]).rstrip())
+        for grid in self._printed_grids():
+            blocks.append("\n".join([_wrap(grid.title), *grid.lines(), _wrap(grid.note)]).rstrip())
         return "\n\n".join(filter(None, [*blocks, printable(self._code())]))
 
     def to_dict(self) -> dict[str, Any]:
@@ -163,6 +163,9 @@ class Result:
         """The summary's table, then those that only the report has room for."""
         raise NotImplementedError
 
+    def _printed_grids(self) -> list[Grid]:
+        return self._grids()[:1]
+
     def _pictures(self) -> dict[str, Picture]:
         raise NotImplementedError
 
@@ -176,14 +179,16 @@ def _wrap(text: str) -> str:
 
 def plain(value: Any) -> Any:
     """As JSON has it: what is undefined is null."""
+    if isinstance(value, float):
+        return float(value) + 0.0 if math.isfinite(value) else None
+    if value is None or type(value) in (str, int, bool):
+        return value
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, (np.ndarray, np.generic)):
         return plain(value.tolist())
     if isinstance(value, (list, tuple)):
         return [plain(item) for item in value]
-    if isinstance(value, float):
-        return value + 0.0 if math.isfinite(value) else None
     return value
 
 

@@ -17,6 +17,12 @@ LEARNERS = {
     "sgd": ("retadapt:SGD", "compiled SGD on a linear model"),
     "exact": ("retadapt:Exact", "the expected risk of sgd, on quadratic streams"),
 }
+MODELS = {
+    "ridge": "ridge regression, the default for a number",
+    "logistic": "logistic regression, the default for classes",
+    "boosting": "scikit-learn's histogram gradient boosting",
+    "forest": "scikit-learn's random forest",
+}
 STREAM_KINDS = {
     "quadratic": "retadapt:Quadratic",
     "drift": "retadapt:Drift",
@@ -70,7 +76,8 @@ CLAIMS = {
 def sections() -> dict[str, dict[str, str]]:
     return {
         "agents": AGENTS,
-        "learners": {name: f"compare: {text}" for name, (_, text) in LEARNERS.items()},
+        "learners": {name: f"compare: {text}" for name, (_, text) in LEARNERS.items()}
+        | {name: f"backtest: {text}" for name, text in MODELS.items()},
         "streams": {name: text for name, (_, text) in BUILT_IN.items()},
         "claims": {name: f"{statement} ({source})" for name, (statement, source) in CLAIMS.items()},
     }

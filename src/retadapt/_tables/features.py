@@ -27,6 +27,9 @@ class Feature:
     values: Array
     levels: tuple[str, ...] | None = None
 
+    def without_rows(self) -> "Feature":
+        return Feature(self.name, np.empty(0, self.values.dtype), self.levels)
+
 
 def categories(name: str, text: pl.Series, levels: Sequence[str] | None = None) -> Feature:
     """Codes follow first appearance, so later rows never shift them. An unknown level is -1."""
@@ -73,12 +76,10 @@ class Design:
     def width(self) -> int:
         return self.encoded + len(self.gapped)
 
-    def matrix(self, rows: slice | Array, size: int | None = None) -> Array:
+    def matrix(self, rows: slice | Array, size: int) -> Array:
         """Column-major, so that each feature is one contiguous copy."""
         numbers = [f.values[rows] for f in self.features if f.levels is None]
         coded = [(f.values[rows], len(f.levels)) for f in self.features if f.levels is not None]
-        if size is None:
-            size = len(numbers[0] if numbers else coded[0][0])
         columns = np.zeros((self.width, size))
         columns[0] = 1
         for index, values in enumerate(numbers):
@@ -101,16 +102,20 @@ class Design:
         return np.stack([counts, numbers.sum(axis=0), np.einsum("ij,ij->j", numbers, numbers)])
 
     def scaling(self, moments: Array) -> Array:
-        """The map from this layout to [1, standardised numbers, levels], gaps at the mean."""
-        counts, sums, squares = moments
+        """The map from this layout to [1, standardised numbers, levels], with gaps at the mean.
+
+        Given a stack of moments, it returns a stack of maps.
+        """
+        counts, sums, squares = np.moveaxis(moments, -2, 0)
         mean = sums / np.maximum(counts, 1)
         deviation = np.sqrt(np.maximum(squares / np.maximum(counts, 1) - mean**2, 0))
         # Rounding can leave a constant column a deviation of a few units in the last place.
         scale = np.where(deviation > 1e-13 * np.abs(self.origin + mean), deviation, 1.0)
-        numbers = 1 + np.arange(len(self.origin))
-        transform = np.eye(self.width, self.encoded)
-        transform[numbers, numbers] = np.where(counts > 0, 1 / scale, 0)
-        transform[0, numbers] = -mean / scale
+        numbers, columns = 1 + np.arange(len(self.origin)), np.arange(self.encoded)
+        transform = np.zeros((*counts.shape[:-1], self.width, self.encoded))
+        transform[..., columns, columns] = 1
+        transform[..., numbers, numbers] = np.where(counts > 0, 1 / scale, 0)
+        transform[..., 0, numbers] = -mean / scale
         flags = self.encoded + np.arange(len(self.gapped))
-        transform[flags, 1 + self.gapped] = (mean / scale)[self.gapped]
+        transform[..., flags, 1 + self.gapped] = (mean / scale)[..., self.gapped]
         return transform

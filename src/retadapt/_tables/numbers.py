@@ -2,8 +2,10 @@
 
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
+from retadapt._arrays import Array
 from retadapt._errors import InputError
 from retadapt._tables.reading import Dialect, RawTable
 
@@ -91,6 +93,17 @@ class ColumnReader:
             )
         percent = bare.str.ends_with("%").fill_null(False)
         return self._usable((values / 100).zip_with(percent, values) if percent.any() else values)
+
+    def weights(self, name: str, rows: Array | None) -> Array:
+        """Those rows of a column of weights, or all."""
+        values = np.asarray(self.numbers(name, "Weights are numbers.", required=True))
+        rows = np.arange(len(values)) if rows is None else rows
+        if len(bad := rows[~(values[rows] >= 0)]):
+            raise InputError(
+                f"The weight {name!r} is missing or negative in {self.raw.place(int(bad[0]))}. "
+                "Give every row a weight of 0 or more."
+            )
+        return values[rows]
 
     def _column(self, name: str) -> pl.Series:
         column = self.raw.frame[name]

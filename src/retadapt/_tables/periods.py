@@ -126,6 +126,27 @@ def cut(clock: Array, span: Span) -> Periods:
     return Periods(span, np.r_[firsts, len(clock)], starts, ends)
 
 
+def cut_back(clock: Array, span: Span, end: int) -> Periods:
+    """As `cut`, but counted back from `end`, so that the last period is a whole one."""
+    if not span.dated:
+        mirrored = cut(-clock[::-1], span)
+        bounds = len(clock) - mirrored.bounds[::-1]
+        return Periods(span, bounds, clock[bounds[:-1]], clock[bounds[1:] - 1] + 1)
+    last = np.array([end])
+    # Months are uneven, so the count by their usual length can be one out.
+    ages = (end - 1 - clock) // int(span.micros)
+    if span.unit in _MONTHS:
+        edges = span.shift(last, -np.arange(ages[0] + 3))
+        ages = np.searchsorted(-edges, -clock, side="left") - 1
+    firsts = np.flatnonzero(np.r_[True, ages[1:] != ages[:-1]])
+    return Periods(
+        span,
+        np.r_[firsts, len(clock)],
+        span.shift(last, -ages[firsts] - 1),
+        span.shift(last, -ages[firsts]),
+    )
+
+
 def choose_span(clock: Array, dated: bool) -> Span:
     """About fifty periods, unless that would leave them with only a handful of rows."""
     wanted = float(np.clip(len(clock) / 40, 5, 50))

@@ -86,6 +86,10 @@ def to_polars(source: Any) -> pl.DataFrame:
         return source.collect()
     if isinstance(source, pl.DataFrame):
         return source
+    if isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype.kind in "biuf":
+        return pl.DataFrame(
+            {f"x{index}": column for index, column in enumerate(source.T.astype(float))}
+        )
     if is_pandas(source):
         names = [str(name) for name in source.columns]
         if len(set(names)) < len(names):

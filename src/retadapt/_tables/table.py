@@ -1,7 +1,7 @@
 """A table with its target, time and features settled."""
 
+import os
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import polars as pl
 from retadapt._arrays import Array
 from retadapt._errors import InputError, listing, one_of
 from retadapt._tables import cautions, limits
+from retadapt._tables.columns import Columns, Layout
 from retadapt._tables.features import CALENDAR, Design, Feature, calendar_part, categories
 from retadapt._tables.numbers import ColumnReader
 from retadapt._tables.periods import Span, choose_span, cut, horizon_of
-from retadapt._tables.reading import Dialect, RawTable, is_pandas, read
+from retadapt._tables.reading import Dialect, RawTable, read
 from retadapt._tables.times import HOUR, Times, read_times, stamp
 from retadapt._text import count
 
@@ -80,16 +81,17 @@ class Table:
         self._clock = (
             self._take(times.clock) if times else np.arange(len(self._take(values.to_numpy())))
         )
-        self._offset = (
-            None if not times or times.offset is None else int(self._take(times.offset)[-1])
-        )
         self._set_target(self._take_series(values))
         self._cut(span)
         self._read_roles(reader, times)
-        self._features = self._read_features(reader, features, drop, categorical)
+        self._frame = None if isinstance(source, (str, os.PathLike)) else source
+        named = {"features": features, "drop": drop, "categorical": categorical}
+        self._given = {option: find_columns(raw, names) for option, names in named.items()}
+        self._read_features(reader)
         self._notices += cautions.about_features(self._features, self._y, self._target)
-        self._frame = source if is_pandas(source) or isinstance(source, pl.DataFrame) else None
-        self._dialect = {**asdict(dialect), "date_format": times.date_format if times else None}
+        self._dialect = Dialect(
+            date_format=times.date_format if times else None, missing=dialect.missing
+        )
 
     @property
     def rows(self) -> int:
@@ -137,20 +139,45 @@ class Table:
             "features": list(self.features),
             "categorical": [f.name for f in self._features if f.levels is not None],
             "calendar": self._calendar,
-            "missing": list(self._dialect["missing"]),
-            "date_format": self._dialect["date_format"],
-            "utc_offset": None if self._offset is None else self._offset / HOUR,
+            "missing": list(self._dialect.missing),
+            "date_format": self._dialect.date_format,
+            "in_utc": self._in_utc,
+            "given": self._given,
             **{role: self._roles.get(role) for role in ("weight", "group", "label_time")},
         }
 
     def _content(self) -> list[Any]:
         """All that a result can depend on, whatever file it came from and however it was spelt."""
         groups = None if self._groups is None else [self._groups.values, self._groups.levels]
-        columns = [[feature.name, feature.values, feature.levels] for feature in self._features]
+        columns = [
+            [feature.name, feature.values, feature.levels]
+            for feature in (*self._features, *self._unencoded)
+        ]
         return [self._y, self._clock, self._weights, self._arrivals, groups, columns]
 
-    def _design(self) -> Design:
-        design = Design.of(self._features)
+    def _columns(self, wanted: Iterable[str] = ()) -> Columns:
+        """The features, with any other column that the user named or that a pipeline `wanted`."""
+        typed = {feature.name for feature in self._features}
+        at_hand = {f.name for f in self._unencoded} | (
+            set(self._time) if self._frame is not None else set()
+        )
+        extra = at_hand & {*wanted, *self._given["features"]}
+        respelt = (
+            [f.name for f in self._features if f.levels is None] if self._dialect.missing else []
+        )
+        layout = Layout(
+            tuple(feature.without_rows() for feature in self._features),
+            tuple(name for name in self._column_order if name in typed | extra),
+            (*respelt, *self._parts),
+            self._parts,
+            tuple(self._time),
+            self._in_utc,
+            self._dialect,
+        )
+        return Columns(layout, self._features, self.rows, self._frame, self._order, self._unencoded)
+
+    def _design(self, every_gap: bool = False) -> Design:
+        design = Design.of(self._features, every_gap)
         if design.encoded > limits.ENCODED_COLUMNS:
             widest = max(self._features, key=lambda feature: len(feature.levels or ()))
             culprit = (
@@ -170,7 +197,7 @@ class Table:
     def _read_time(self, reader: ColumnReader, span: Span | None) -> Times | None:
         wants_dates = bool((span and span.dated) or self._calendar or "label_time" in self._roles)
         times = read_times(reader, self._time, wants_dates) if self._time else None
-        self._dated = bool(times and times.dated)
+        self._dated, self._in_utc = bool(times and times.dated), False
         if wants_dates and not self._dated:
             cause = f"{listing(self._time)} holds plain numbers" if times else "no --time is given"
             raise InputError(
@@ -185,9 +212,8 @@ class Table:
             and np.ptp(times.offset[times.known]) > 2 * HOUR
         ):
             self._notices.append("Times come from several zones, so periods are cut in UTC.")
-            return Times(
-                times.instant, times.known, np.zeros_like(times.offset), True, times.date_format
-            )
+            self._in_utc = True
+            return times.in_utc()
         return times
 
     def _read_target(self, reader: ColumnReader, task: str | None) -> pl.Series:
@@ -251,7 +277,7 @@ class Table:
             )
             if len(distinct) < 2:
                 raise InputError(
-                    f"The target {self._target!r} has one value, so there is nothing to learn."
+                    f"The target {self._target!r} has only one class, so there is nothing to learn."
                 )
             self._y = distinct.search_sorted(values).cast(pl.Int64).to_numpy()
             whole = distinct.dtype.is_float() and (distinct % 1 == 0).all()
@@ -276,15 +302,7 @@ class Table:
         self._groups: Feature | None = None
         self._arrivals: Array | None = None
         if name := self._roles.get("weight"):
-            column = reader.numbers(name, "Weights are numbers.", required=True)
-            assert column is not None
-            self._weights = self._take(column.to_numpy())
-            if len(bad := np.flatnonzero(~(self._weights >= 0))):
-                row = int(self._take(np.arange(len(column)))[bad[0]])
-                raise InputError(
-                    f"The weight {name!r} is missing or negative in {reader.raw.place(row)}. "
-                    "Give every row a weight of 0 or more."
-                )
+            self._weights = reader.weights(name, self._order)
         if name := self._roles.get("group"):
             self._groups = categories(name, self._take_series(reader.text(name)))
         if times and (name := self._roles.get("label_time")):
@@ -294,42 +312,51 @@ class Table:
                     f"{count(never, 'row')} without a label time: scored, never trained on."
                 )
 
-    def _read_features(
-        self, reader: ColumnReader, features: Names, drop: Names, categorical: Names
-    ) -> tuple[Feature, ...]:
-        raw = reader.raw
-        dropped, coded = find_columns(raw, drop), find_columns(raw, categorical)
+    def _read_features(self, reader: ColumnReader) -> None:
+        raw, given = reader.raw, self._given
         reserved = [
             self._target,
             *self._time,
             self._roles.get("weight"),
             self._roles.get("label_time"),
         ]
-        named = find_columns(raw, features)
-        if self._target in named:
+        if self._target in given["features"]:
             raise InputError(f"{self._target!r} is the target, so it cannot be a feature.")
-        chosen = named if features is not None else [n for n in raw.columns if n not in reserved]
-        found = []
-        self._left_out: list[str] = []
-        for name in (name for name in chosen if name not in dropped):
-            numbers = None if name in coded else reader.numbers(name, _FEATURE_WAY_OUT)
+        chosen = given["features"] or [name for name in raw.columns if name not in reserved]
+        found, unencoded = [], []
+        # Whether the user asked for a reading that the columns' own types do not show.
+        self._recoded = bool(self._calendar)
+        for name in (name for name in chosen if name not in given["drop"]):
+            coded = name in given["categorical"]
+            numbers = None if coded else reader.numbers(name, _FEATURE_WAY_OUT)
             column = self._take_series(reader.text(name) if numbers is None else numbers)
+            self._recoded |= coded and raw.frame.schema[name].is_numeric()
+            self._recoded |= (
+                numbers is not None
+                and self._frame is not None
+                and raw.frame.schema[name] == pl.String
+            )
             if column.null_count() == len(column):
                 self._notices.append(f"Left out {name!r}, which is empty.")
+                unencoded.append(Feature(name, np.full(len(column), np.nan)))
             elif numbers is not None:
                 found.append(Feature(name, column.to_numpy()))
-            elif name not in coded and _is_identifier(column):
-                self._left_out.append(name)
+            elif not coded and _is_identifier(column):
+                unencoded.append(categories(name, column))
                 self._notices.append(
                     f"Left out {name!r}: {column.n_unique():,} different values in "
                     f"{count(len(column), 'row')}. To keep it, name it in --categorical."
                 )
             else:
                 found.append(categories(name, column))
-        for part in self._calendar:
-            name = f"{part} of time" if part in raw.columns else part
-            found.append(categories(name, calendar_part(part, self._clock)))
-        return tuple(found)
+        parts = {
+            f"{part} of time" if part in raw.columns else part: part for part in self._calendar
+        }
+        found += [
+            categories(name, calendar_part(part, self._clock)) for name, part in parts.items()
+        ]
+        self._features, self._unencoded = tuple(found), tuple(unencoded)
+        self._parts, self._column_order = parts, [*(given["features"] or raw.columns), *parts]
 
 
 def _is_identifier(text: pl.Series) -> bool:

@@ -52,6 +52,9 @@ class Times:
     dated: bool = True
     date_format: str | None = None
 
+    def in_utc(self) -> "Times":
+        return Times(self.instant, self.known, np.zeros_like(self.clock), True, self.date_format)
+
     @property
     def instant(self) -> Array:
         return self.clock if self.offset is None else self.clock - self.offset

@@ -1,0 +1,1 @@
+"""`backtest`: how much history the next model should be trained on."""
