@@ -21,8 +21,15 @@ def compared():
 
 
 def backtested():
-    frame = drifting_frame().with_columns(shop=pl.col("shop").replace("west", AWKWARD)).rename({"y": AWKWARD})
-    return ra.backtest(weekly(frame, target=AWKWARD, group="shop"), agents=["decay:2", ra.Agent("window:2", name=AWKWARD)])
+    frame = (
+        drifting_frame()
+        .with_columns(shop=pl.col("shop").replace("west", AWKWARD))
+        .rename({"y": AWKWARD})
+    )
+    return ra.backtest(
+        weekly(frame, target=AWKWARD, group="shop"),
+        agents=["decay:2", ra.Agent("window:2", name=AWKWARD)],
+    )
 
 
 @pytest.fixture(scope="module", params=[compared, backtested])

@@ -25,9 +25,18 @@ class Advice:
     as_good: list[int]
 
 
-def block_length(periods: int, overlap: int) -> int:
-    """Neighbouring periods share drift, and one model serves `overlap` of them."""
-    return max(1, min(max(round(periods ** (1 / 3)), overlap), periods // 4))
+def block_length(differences: Array, overlap: int) -> int:
+    """Longer as the periods' differences from the baseline persist, by the rule for an AR(1).
+
+    It is at least `overlap`, the number of periods that lean on one model.
+    """
+    periods, centred = len(differences), np.nan_to_num(differences)
+    centred = centred - centred.mean(axis=0)
+    power = (centred**2).sum(axis=0)
+    lagged = (centred[1:] * centred[:-1]).sum(axis=0)[power > 0] / power[power > 0]
+    persistence = np.clip(np.median(lagged), 0, 0.9) if len(lagged) else 0
+    wanted = min(1.5 * (2 * persistence / (1 - persistence**2)) ** 2, 2) * periods
+    return max(1, min(max(round(wanted ** (1 / 3)), overlap), periods // 4))
 
 
 def block_counts(periods: int, length: int, resamples: int) -> Array:
@@ -49,8 +58,8 @@ def gains(scores: Array, baseline: Array, greater_is_better: bool) -> Array:
 def advise(
     scores: Array,
     resample: Callable[[Array], Array],
+    by_period: Array,
     *,
-    periods: int,
     overlap: int,
     resamples: int,
     baseline: int,
@@ -61,7 +70,7 @@ def advise(
     sign = 1 if greater_is_better else -1
     best = int(max(fixed, key=lambda agent: (sign * scores[agent], agent == baseline)))
     gain = gains(scores, scores[baseline], greater_is_better)
-    length = block_length(periods, overlap)
+    periods, length = len(by_period), block_length(by_period - by_period[:, [baseline]], overlap)
     draws = (
         resample(block_counts(periods, length, resamples))
         if periods >= FEWEST_PERIODS
@@ -77,7 +86,10 @@ def advise(
     level, levels = (np.log(scores), np.log(draws)) if logged else (scores, draws)
     restore = np.exp if logged else np.asarray
     # A bootstrap of few blocks understates spread, and its estimate of spread is itself uncertain.
-    inflation, freedom = (1 - length / periods) ** -0.5, max(2.0, 1.5 * periods / length - 1.5)
+    inflation, freedom = (
+        (1 - length / periods) ** -0.5,
+        max(2.0, min(1.5 * (periods / length - 1), periods - 1)),
+    )
     quantile = stdtrit(freedom, 0.975)
 
     def against(other: int) -> tuple[Array, Array, Array]:

@@ -44,7 +44,7 @@ class Analysis:
         self._advice = advice.advise(
             self._overall,
             self.scores.resampled,
-            periods=len(self._served),
+            self._by_period,
             overlap=self.overlap,
             resamples=self.metric.resamples,
             baseline=self._base,

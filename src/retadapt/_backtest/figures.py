@@ -78,7 +78,7 @@ def _loss(data: Data, ax: Any) -> None:
     ]
     shown += [row["agent"] for row in data["results"] if row["family"] == "predictive"]
     steps = np.diff(x).astype(float)
-    gaps = (
+    gaps: Any = (
         np.flatnonzero(steps > 1.6 * np.median(steps)) + 1
         if len(steps) and data["terms"]["dated"]
         else []

@@ -51,7 +51,8 @@ class History:
         self.moments = np.r_[periods.starts, periods.ends[-1] if end is None else end]
         self.chunk_period = np.arange(len(periods))
         self.chunk_ready = self.chunk_period + 1
-        self._bounds, self._order = periods.bounds, None
+        self._bounds = periods.bounds
+        self._order: Array | None = None
         if arrivals is not None or delay is not None:
             if delay and delay.dated and not dated:
                 raise InputError(

@@ -1,6 +1,6 @@
 """Log loss of a linear model with one logit or softmax, and Newton's method for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -16,26 +16,38 @@ def probabilities(logits: Array) -> Array:
 
 def loss_and_gradient(x: Array, labels: Array, weights: Array, theta: Array) -> tuple[float, Array]:
     """The weighted sum of log losses, and its gradient. `theta` has a row for each output."""
-    logits = x @ theta.T
     if len(theta) == 1:
-        losses = np.logaddexp(0, logits[:, 0] * (1 - 2 * labels))
-        residuals = expit(logits) - labels[:, None]
-    else:
-        logits -= logits.max(axis=1, keepdims=True)
+        from retadapt._learners import logit_kernel  # Ridge need not wait for Numba to load.
+
+        x, theta = np.ascontiguousarray(x), np.ascontiguousarray(theta)
+        found: tuple[float, Array] = logit_kernel.loss_and_gradient(x, labels, weights, theta)
+        return found
+    loss, gradient = 0.0, np.zeros(theta.shape)
+    for block in _blocks(x):
+        rows = x[block]
+        logits = theta @ rows.T
+        logits -= logits.max(axis=0)
         residuals = np.exp(logits)
-        mass, own = residuals.sum(axis=1), (np.arange(len(x)), labels.astype(np.int64))
-        losses = np.log(mass) - logits[own]
-        residuals /= mass[:, None]
-        residuals[own] -= 1
-    return float(weights @ losses), (residuals * weights[:, None]).T @ x
+        mass, truth = residuals.sum(axis=0), (labels[block].astype(np.int64), np.arange(len(rows)))
+        loss += weights[block] @ (np.log(mass) - logits[truth])
+        residuals /= mass
+        residuals[truth] -= 1
+        gradient += (residuals * weights[block]) @ rows
+    return float(loss), gradient
+
+
+def _blocks(x: Array) -> Iterator[slice]:
+    """Small enough that a second pass over the rows finds them in the cache."""
+    size = max(256, 2**17 // x.shape[1])
+    return (slice(first, first + size) for first in range(0, len(x), size))
 
 
 def hessian(x: Array, weights: Array, theta: Array) -> Array:
     """Of the same sum, over the flattened `theta`."""
     outputs, width = theta.shape
     total = np.zeros((outputs * width, outputs * width))
-    for first in range(0, len(x), 8192):
-        rows, row_weights = x[first : first + 8192], weights[first : first + 8192, None]
+    for part in _blocks(x):
+        rows, row_weights = x[part], weights[part, None]
         shares = probabilities(rows @ theta.T)
         if outputs == 1:
             scaled = rows * np.sqrt(row_weights * shares * (1 - shares))
@@ -61,7 +73,7 @@ def newton(
     """The minimiser of a convex objective, and the Hessian last used.
 
     A Hessian costs many gradients, so one (at first the `guess`) serves while it gives fast
-    progress. The search ends when a step promises less than `tolerance`.
+    progress. The search ends with a step that should leave less than `tolerance` to gain.
     """
     theta, (value, gradient) = start, objective(start)
     matrix, current = (curvature(theta), True) if guess is None else (guess, False)
@@ -69,7 +81,8 @@ def newton(
     for _ in range(200):
         step = np.linalg.solve(matrix, gradient.ravel()).reshape(theta.shape)
         promise = float(np.vdot(step, gradient))
-        if promise < tolerance:
+        rate = promise / last_promise if 0 < last_promise < np.inf else 1
+        if promise * np.clip(rate, 0.01, 1) < tolerance:
             return theta - step, matrix
         if not current and promise > 0.1 * last_promise:
             matrix, current = curvature(theta), True

@@ -16,6 +16,7 @@ from retadapt._backtest.models import inputs
 from retadapt._backtest.models.inputs import Encoding
 from retadapt._errors import InputError
 from retadapt._tables.columns import Columns
+from retadapt._tables.reading import is_pandas
 from retadapt._tables.table import Table
 
 
@@ -141,7 +142,13 @@ class EstimatorModel:
             gaps = any(
                 f.levels is None and np.isnan(f.values).any() for f in self._columns.features
             )
-            if table._recoded or (gaps and not inputs.takes_gaps(self._estimator)):
+            # LightGBM aborts the whole process on Polars' text, so it cannot be tried.
+            fragile = (
+                coded
+                and type(self._estimator).__module__.startswith("lightgbm")
+                and not is_pandas(self._columns.own(slice(0, 1)))
+            )
+            if table._recoded or fragile or (gaps and not inputs.takes_gaps(self._estimator)):
                 return True
         return coded and not self._can_fit(at, encode=False) and self._can_fit(at, encode=True)
 

@@ -16,7 +16,7 @@ from retadapt._tables.table import Table
 _CERTAIN = 1e30
 # Rows this much lighter than the heaviest cannot move a fit, and a long decay has many.
 _NEGLIGIBLE = 1e-10
-# In nats of total loss: a hundredth of a standard error, and the last step gains more still.
+# In nats of total loss: a hundredth of a standard error. Small fits can afford less.
 _TOLERANCE = 1e-4
 
 
@@ -33,7 +33,7 @@ class _Solution:
 class Logistic(LinearModel):
     """Minimises Σ w logloss + ½‖β‖², over the classes that the memory holds."""
 
-    fits_per_cell = 32
+    fits_per_cell = 128  # The first of each starts cold, and costs as much as ten others.
 
     def __init__(self, table: Table, history: History, deployed: bool) -> None:
         super().__init__(table, history, deployed)
@@ -129,7 +129,7 @@ class Logistic(LinearModel):
                     start = start - np.linalg.solve(guess, pull.ravel()).reshape(start.shape)
                 else:
                     guess = None
-        tolerance = _TOLERANCE * min(1.0, weights.max())
+        tolerance = _TOLERANCE * min(1.0, weights.max(), weights.sum() / 10_000)
         beta, hessian = likelihood.newton(
             objective, lambda b: bend(x, weights, b) + floor, start, tolerance, guess
         )
