@@ -7,7 +7,8 @@ import numpy as np
 
 from retadapt._arrays import Array
 from retadapt._errors import listing
-from retadapt._tables.features import Feature
+from retadapt._tables.features import NO_VALUE, Feature
+from retadapt._tables.grid import fold
 from retadapt._tables.periods import Periods
 from retadapt._tables.times import stamp
 from retadapt._text import count
@@ -17,12 +18,35 @@ _CODE_NAME = re.compile(
 )
 
 
+def about_target(target: Array, classes: Array | None, name: str) -> Iterator[str]:
+    if classes is not None:
+        yield from _near_twins(name, list(map(str, classes)))
+    elif len(target) > 10 and (target[:-1] > 0).all() and np.isclose(target[:-1].sum(), target[-1]):
+        yield f"The last {name!r} is the sum of the others. If that row is a total, delete it."
+
+
+def _near_twins(name: str, levels: Sequence[str]) -> Iterator[str]:
+    seen: dict[str, str] = {}
+    for level in levels[:10_000]:
+        if (twin := seen.setdefault(fold(level).rstrip("."), level)) != level:
+            yield f"{name!r} has both {twin!r} and {level!r}, which count as different values."
+            return
+
+
 def about_features(features: Sequence[Feature], target: Array, name: str) -> Iterator[str]:
     numbers = [feature for feature in features if feature.levels is None]
     gaps = {feature.name: int(np.isnan(feature.values).sum()) for feature in numbers}
-    if filled := [f"{gap:,} in {column!r}" for column, gap in gaps.items() if gap]:
-        rest = f" and in {len(filled) - 8} more columns" if len(filled) > 8 else ""
-        yield f"Gaps ({', '.join(filled[:8])}{rest}) take the column's mean in built-in models."
+    if filled := _tally(gaps):
+        yield f"Gaps ({filled}) are filled with the mean, unless the model takes gaps."
+    blanks = {
+        feature.name: int((feature.values == feature.levels.index(NO_VALUE)).sum())
+        for feature in features
+        if feature.levels and NO_VALUE in feature.levels
+    }
+    if blanks:
+        yield f"Gaps in text ({_tally(blanks)}) are a category of their own."
+    for feature in features:
+        yield from _near_twins(feature.name, feature.levels or ())
     for feature in numbers:
         head = feature.values[:5000]
         if len(head) < 20 or np.any(head[~np.isnan(head)] % 1):
@@ -35,6 +59,12 @@ def about_features(features: Sequence[Feature], target: Array, name: str) -> Ite
                 f"consider --categorical {feature.name!r} or --drop."
             )
     yield from _leaks(features, target, name)
+
+
+def _tally(counts: dict[str, int]) -> str:
+    parts = [f"{number:,} in {column!r}" for column, number in counts.items() if number]
+    rest = f" and in {count(len(parts) - 8, 'more column')}" if len(parts) > 8 else ""
+    return ", ".join(parts[:8]) + rest
 
 
 def _leaks(features: Sequence[Feature], target: Array, name: str) -> Iterator[str]:
@@ -72,8 +102,7 @@ def about_periods(periods: Periods) -> Iterator[str]:
     if empty.any():
         longest = int(np.argmax(empty))
         yield (
-            f"No rows fall in {count(int(empty.sum()), periods.span.noun)}, which count for no "
-            "age. "
+            f"Skipped {count(int(empty.sum()), periods.span.noun)} without rows. "
             f"The longest gap is from {stamp(periods.ends[longest])} "
             f"to {stamp(periods.starts[longest + 1])}."
         )

@@ -10,8 +10,9 @@ import polars as pl
 
 from retadapt._arrays import Array
 from retadapt._tables.features import NO_VALUE, Feature, calendar_part, categories
+from retadapt._tables.frames import is_pandas, to_polars
 from retadapt._tables.numbers import ColumnReader
-from retadapt._tables.reading import Dialect, is_pandas, read, to_polars
+from retadapt._tables.reading import Dialect, read
 from retadapt._tables.times import read_times
 
 

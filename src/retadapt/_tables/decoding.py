@@ -34,6 +34,11 @@ def likely_encodings(file: IO[bytes], given: str | None) -> list[str]:
     even, odd = head[::2].count(0), head[1::2].count(0)
     if abs(odd - even) > len(head) / 4:
         return ["utf-16-le" if odd > even else "utf-16-be"]
+    # Beyond Latin script, only the line ends give UTF-16 away.
+    pairs = [head[index : index + 2] for index in range(0, len(head), 2)]
+    for line_end, encoding in [(b"\n\x00", "utf-16-le"), (b"\x00\n", "utf-16-be")]:
+        if pairs.count(line_end) > max(2, 0.9 * head.count(b"\n")):
+            return [encoding]
     return ["utf-8", "cp1252", "latin-1"]
 
 

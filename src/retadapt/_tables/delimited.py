@@ -6,89 +6,115 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
+from typing import Any
 
 import polars as pl
 
 from retadapt._errors import InputError
 from retadapt._tables import limits
-from retadapt._tables.grid import LINE, Layout, find_layout, looks_like_value
+from retadapt._tables.grid import (
+    HEAD_ROWS,
+    LINE,
+    Layout,
+    find_layout,
+    looks_like_value,
+    names_column,
+    stack,
+)
+from retadapt._tables.notes import Notes
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_HEAD_LINES = 300
+_NOT_TEXT = re.compile(rb"\s*<(?:!doctype|html|table|\?xml)|%PDF-|.{0,4}PNG\n", re.IGNORECASE)
 _PLAIN_NUMBER = r"^-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][-+]?\d+)?$"
 _SURELY_DECIMAL = r"^-?0\.|\.(?:\d{1,2}|\d{4,})$"
 
 
 def read_delimited(
-    blocks: Iterator[bytes], name: str, separator: str | None, notices: list[str]
+    blocks: Iterator[bytes], name: str, separator: str | None, target: str | None, notes: Notes
 ) -> tuple[pl.DataFrame, str]:
     """The named columns with each row's line, and the separator."""
     first = next(blocks, b"").removeprefix("\ufeff".encode())
-    if b"\x00" in first:
+    if _NOT_TEXT.match(first) or b"\x00" in first[:1000].partition(b"\n")[0]:
         raise InputError(f"{name} is not a text table. Save it as CSV, Excel or Parquet.")
     if declared := re.match(rb'"?sep=([^\n])"?[ \t,;]*\n', first, re.IGNORECASE):
         separator = separator or declared[1].decode("latin-1")
         first = b"\n" + first[declared.end() :]
-    head = b"\n".join(first.split(b"\n", _HEAD_LINES)[:_HEAD_LINES]).decode()
+    head = b"\n".join(first.split(b"\n", HEAD_ROWS)[:HEAD_ROWS]).decode()
     if not head.strip():
         raise InputError(f"{name} is empty. It needs a header and rows.")
     if separator is None:
-        separator = max(_SEPARATORS, key=lambda candidate: _fit(head, candidate))
+        separator = max(_SEPARATORS, key=lambda candidate: _fit(head, candidate, target))
         if separator != ",":
-            notices.append(f"Columns are separated by {_SEPARATORS[separator]}.")
+            notes.guesses.append(f"Columns are separated by {_SEPARATORS[separator]}.")
     separator = "\t" if separator.lower() in ("tab", "\\t") else separator
-    if len(separator.encode()) != 1 or separator in '"\r\n':
-        raise InputError(f"--separator takes one character, or 'tab', not {separator!r}.")
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+        raise InputError(f"--separator takes one ASCII character, or 'tab', not {separator!r}.")
     rows = _rows(head, separator, name)
-    width = max(map(len, rows))
+    layout = find_layout(rows, name, target, notes)
+    # Spreadsheets can pad each line with thousands of empty cells.
+    width = 1 + max(index for row in rows for index, cell in enumerate(row) if cell.strip())
     limits.check("columns", width, limits.COLUMNS, "Is the separator right? See --separator.")
-    layout = find_layout(rows, name, notices)
     parts = _parts(chain([first], blocks), separator, width, layout, name)
-    return layout.finish(pl.concat(parts, how="vertical_relaxed"), notices), separator
+    return layout.finish(stack(parts)), separator
 
 
-def _rows(text: str, separator: str, name: str) -> list[list[str]]:
-    lines = (line.strip(" \n") + "\n" if separator == " " else line for line in io.StringIO(text))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _rows(text: str, separator: str, name: str, first_line: int | None = None) -> list[list[str]]:
+    """With `first_line`, the text is whole records, and a quote that swallows lines is refused."""
+    lines = [line.strip(" \n") + "\n" if separator == " " else line for line in io.StringIO(text)]
+    reader, done = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    rows: list[list[str]] = []
     try:
-        return list(reader)
+        for row in reader:
+            if first_line and any("\n" in cell for cell in row):
+                record = [re.sub(r'" +', '"', line) for line in lines[done : reader.line_num]]
+                next(csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True))
+            rows.append(row)
+            done = reader.line_num
     except csv.Error as error:
+        if rows and not first_line:
+            return rows
         raise InputError(
-            f"{name} cannot be split into cells ({error}). Look for a quote that is never closed."
+            f"A quote on line {(first_line or 1) + done:,} of {name} is never closed. Close it, "
+            'and write a quote inside quotes as "".'
         ) from error
+    return rows
 
 
-def _fit(head: str, separator: str) -> tuple[float, float]:
+def _fit(head: str, separator: str, target: str | None) -> tuple[float, float]:
     """How table-like the lines are under a separator: even in width, and with a header."""
     try:
         rows = [row for row in _rows(head, separator, "") if any(cell.strip() for cell in row)]
     except InputError:
         return 0.0, 0.0
     widths = Counter(map(len, rows))
-    widths.pop(1, None)
-    if not widths:
-        return (0.05 if separator == "," else 0.0), 0.0
+    if widths.pop(1, 0) == len(rows):
+        alone = any(names_column(row, target) for row in rows[:40])
+        return (separator == ",") * (0.35 if alone else 0.05), 0.0
     width, usual = widths.most_common(1)[0]
     # Decimal commas split rows evenly too, but leave the header in one piece.
     header = any(
         len(row) >= max(2, width - 1) and not any(map(looks_like_value, row))
         for row in islice(rows, 40)
     )
+    named = any(len(row) > 1 and names_column(row, target) for row in islice(rows, 40))
     evenness = (usual + widths.total()) / (2 * len(rows))
     # Commas and spaces also occur inside cells, so the rarer marks win a close call.
     bias = {",": 0.9, " ": 0.3}.get(separator, 1.0)
-    return evenness * bias * (1.0 if header else 0.6), width
+    return evenness * bias * (1.0 if header else 0.6) + 0.3 * named, width
 
 
 def _parts(
     blocks: Iterator[bytes], separator: str, width: int, layout: Layout, name: str
 ) -> list[pl.DataFrame]:
     parts: list[pl.DataFrame] = []
-    line, rows, plain = 1, 0, []
+    plain: dict[str, Any] = {}
+    line = 1
     for index, block in enumerate(blocks):
-        cells = _cells(block, separator, width, name)
+        lines = block.count(b"\n")
+        limits.check_shape(line + lines - 2, width, so_far=True)
+        cells = _cells(block, separator, width, name, line)
         offsets = pl.int_range(pl.len())
-        if cells.height != (lines := block.count(b"\n")):
+        if cells.height != lines:
             breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
             offsets += (breaks.cum_sum() - breaks).cast(pl.Int64)
         cells = cells.with_columns((offsets + line).alias(LINE))
@@ -99,16 +125,13 @@ def _parts(
             plain = _plain_columns(parts[0].head(5000))
             parts[0] = _as_numbers(parts[0], plain)
         parts.append(layout.body(_as_numbers(part, plain)))
-        rows += part.height
-        limits.check("rows", rows, limits.ROWS, "Take a sample, or a shorter span of time.")
     return parts
 
 
-def _cells(block: bytes, separator: str, width: int, name: str) -> pl.DataFrame:
+def _cells(block: bytes, separator: str, width: int, name: str, line: int) -> pl.DataFrame:
     """One column more than `width`, to catch rows that run over."""
     schema = {str(index): pl.String for index in range(width + 1)}
-    padded_quotes = b'"' in block and f'{separator} "'.encode() in block
-    if separator != " " and not padded_quotes:
+    if separator != " " and not (b'"' in block and _has_loose_quotes(block, separator)):
         try:
             return pl.read_csv(
                 separator.encode() * width + b"\n" + block,
@@ -118,27 +141,31 @@ def _cells(block: bytes, separator: str, width: int, name: str) -> pl.DataFrame:
                 truncate_ragged_lines=True,
             ).slice(1)
         except pl.exceptions.PolarsError:
-            pass  # Polars is strict about quotes; the standard reader takes them as people do.
-    rows = _rows(block.decode(), separator, name)
-    if rows and any(cell.count("\n") > 20 for cell in rows[-1]):
-        raise InputError(
-            f"{name} has a quote that is never closed, in row {len(rows):,}. Close it."
-        )
+            pass  # The standard reader is slower, but takes quotes as people do.
+    rows = _rows(block.decode(), separator, name, line)
     padded = [(row + [""] * (width + 1))[: width + 1] for row in rows]
     return pl.DataFrame(padded, schema=schema, orient="row")
 
 
-def _plain_columns(sample: pl.DataFrame) -> list[str]:
-    """Columns whose numbers have only one reading."""
-
-    def is_plain(cells: pl.Series) -> bool:
-        if cells.is_empty() or not cells.str.contains(_PLAIN_NUMBER).all():
-            return False
-        return cells.str.contains(_SURELY_DECIMAL).any() or not cells.str.contains(r"\.").any()
-
-    return [column.name for column in sample.drop(LINE) if is_plain(column.drop_nulls())]
+def _has_loose_quotes(block: bytes, separator: str) -> bool:
+    """Whether any quote stands elsewhere than around a cell, where Polars can lose rows."""
+    mark = f"\\x{ord(separator):02x}"
+    cell = rf'(?:"(?:[^"]|"")*"|[^"{mark}\n]*)'
+    return not pl.Series([block.decode()]).str.contains(rf"\A(?:{cell}[{mark}\n])*\z").item()
 
 
-def _as_numbers(part: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
-    numbers = part.select(pl.col(columns).cast(pl.Float64, strict=False))
+def _plain_columns(sample: pl.DataFrame) -> dict[str, Any]:
+    """The columns whose numbers have only one reading, with their types."""
+    plain: dict[str, Any] = {}
+    for cells in (column.drop_nulls() for column in sample.drop(LINE)):
+        if not cells.is_empty() and cells.str.contains(_PLAIN_NUMBER).all():
+            if cells.str.contains(_SURELY_DECIMAL).any():
+                plain[cells.name] = pl.Float64
+            elif not cells.str.contains(r"[.eE]").any():
+                plain[cells.name] = pl.Int64  # So that a later 1.234 stays text, to be settled.
+    return plain
+
+
+def _as_numbers(part: pl.DataFrame, types: dict[str, Any]) -> pl.DataFrame:
+    numbers = part.select(pl.col(name).cast(kind, strict=False) for name, kind in types.items())
     return part.with_columns(c for c in numbers if c.null_count() == part[c.name].null_count())

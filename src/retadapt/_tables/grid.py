@@ -1,6 +1,7 @@
 """Finds the table in a grid of cells: its header, and the rows and columns that hold data."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,19 +9,30 @@ from dataclasses import dataclass
 import polars as pl
 
 from retadapt._errors import InputError, listing
-from retadapt._text import count
+from retadapt._tables.notes import Notes
 
 # Bookkeeping columns, named so that no file's header can clash with them.
 LINE = "\x00line"
 FILE = "\x00file"
+HEAD_ROWS = 300
 
-_PADDING = " \t\n\r\u00a0\u202f\ufeff\u200b" + "".join(map(chr, range(1, 32)))
+_PADDING = " \u00a0\u202f\u3000\ufeff\u200b" + "".join(map(chr, range(32)))
 _ONLY_SEPARATORS = r"^[,;|\t ]*$"
-_VALUE = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d\s.,:/'’TZeE+-]*[%)]?")
+_VALUE = r"[-+−(]?[$€£]?[.,]?\d[\d\s.,:/'’TZeE+-]*[%)€]?"
+_TOTAL = r"(?i)^(?:(?:grand )?totals?|sum|summe|gesamt|totale|totaal|合計|合计)\s*:?$"
+_FOOTER_ROWS = 20
+
+
+def fold(name: str) -> str:
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+
+
+def names_column(row: Sequence[str | None], name: str | None) -> bool:
+    return name is not None and fold(name) in (fold(_clean(cell)) for cell in row if cell)
 
 
 def looks_like_value(cell: str) -> bool:
-    return _VALUE.fullmatch(cell.strip(_PADDING)) is not None
+    return re.fullmatch(_VALUE, cell.strip(_PADDING)) is not None
 
 
 def _clean(cell: str | None) -> str:
@@ -28,117 +40,186 @@ def _clean(cell: str | None) -> str:
     return "" if re.match(_ONLY_SEPARATORS, text) else text
 
 
+def as_text(column: pl.Series) -> pl.Series:
+    """Whole numbers have no point, however they are stored."""
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.cast(pl.String)
+
+
+def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """A column that is text in any frame is text in all."""
+    text = {name for frame in frames for name, kind in frame.schema.items() if kind == pl.String}
+    alike = [f.with_columns(as_text(c) for c in f if c.name in text) for f in frames]
+    return pl.concat(alike, how="diagonal_relaxed")
+
+
 @dataclass
 class Layout:
     source: str
     names: list[str]
     first_row: int
-    empty_rows: int = 0
-    repeated_headers: int = 0
+    # The header as it is written, then any rows of units.
+    heading: list[list[str]]
+    target_is_first: bool
+    notes: Notes
 
     def body(self, cells: pl.DataFrame) -> pl.DataFrame:
-        """Trims the cells, and drops empty rows and repeats of the header."""
+        """Trims the cells, and drops empty rows, repeats of the header and lines of text."""
         text = pl.col(pl.String).str.strip_chars(_PADDING)
         cells = cells.with_columns(pl.when(~text.str.contains(_ONLY_SEPARATORS)).then(text))
-        filled = cells.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
-        self.empty_rows += cells.height - filled.height
-        named = {str(index): name for index, name in enumerate(self.names) if name}
-        if any(filled.schema[column] != pl.String for column in named):
-            return filled
-        rows = filled.filter(~pl.all_horizontal(pl.col(c).eq_missing(n) for c, n in named.items()))
-        self.repeated_headers += filled.height - rows.height
-        return rows
+        cells = self._skip(cells, pl.all_horizontal(pl.exclude(LINE).is_null()), "empty row")
+        for row in self.heading:
+            written = {str(index): cell.lower() for index, cell in enumerate(row) if cell}
+            if all(cells.schema[column] == pl.String for column in written):
+                same = [pl.col(c).str.to_lowercase().eq_missing(n) for c, n in written.items()]
+                if cells.select(same[0].any()).item():
+                    cells = self._skip(cells, pl.all_horizontal(same), "repeat", "of the header")
+        if cells.schema["0"] != pl.String or len(self.names) < 2 + self.target_is_first:
+            return cells
+        first, alone = pl.col("0"), pl.all_horizontal(pl.exclude("0", LINE).is_null())
+        comment = first.str.contains(r"^#+ ") & pl.col(str(len(self.names) - 1)).is_null()
+        # In a column of words, a lone word is rather a row with nothing else filled in.
+        is_value = first.str.contains(f"^{_VALUE}$")
+        remark = (alone & ~is_value & (is_value.mean() > 0.5)) | comment
+        return self._skip(cells, remark.fill_null(False), "line", "of remarks")
 
-    def finish(self, cells: pl.DataFrame, notices: list[str]) -> pl.DataFrame:
-        """Gives the columns their names."""
+    def _skip(self, cells: pl.DataFrame, rows: pl.Expr, noun: str, rest: str = "") -> pl.DataFrame:
+        kept = cells.filter(~rows)
+        self.notes.skip(cells.height - kept.height, noun, rest)
+        return kept
+
+    def finish(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """Drops what follows the data, and gives the columns their names."""
         if cells.is_empty():
             raise InputError(f"{self.source} has a header but no rows.")
+        cells = self._without_footer(cells)
         named: dict[str, pl.Series] = {}
-        nameless = 0
+        first = next(i for i, column in enumerate(cells) if column.count())
         for index, column in enumerate(cells.drop(LINE)):
             name = self.names[index] if index < len(self.names) else ""
-            if name:
-                if name in named:
-                    notices.append(f"A second column {name!r} is called '{name}_{index + 1}'.")
-                named[f"{name}_{index + 1}" if name in named else name] = column
-            elif column.null_count() == len(column):
+            if not name and column.null_count() == len(column):
                 continue
-            elif index >= len(self.names):
+            if index >= len(self.names):
                 raise InputError(
                     f"Line {cells[LINE].filter(column.is_not_null())[0]:,} of {self.source} has "
-                    "more "
-                    "cells than the header has names. Quote cells that hold the separator, or "
-                    "give the right one with --separator."
+                    "more cells than the header has names. Quote cells that hold the separator, "
+                    "or give the right one with --separator."
                 )
-            elif not named and not nameless and not _holds_dates(column):
-                nameless += 1
-                notices.append("The first column has no name, so it is row names and is dropped.")
+            if not name and index == first and not _holds_dates(column):
+                self.notes.guesses.append(
+                    "The first column has no name, so it is row names and is dropped."
+                )
+                continue
+            if not name or name in named:
+                problem = f"is also named {name!r}" if name else "has no name"
+                name = f"{name or 'column'}_{index + 1}"
+                while name in named or name in self.names:
+                    name += "_"
+                self.notes.guesses.append(f"Column {index + 1} {problem}, so it is {name!r}.")
+            named[name] = column
+        return pl.DataFrame({**named, LINE: cells[LINE]})
+
+    def _without_footer(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """Totals would otherwise pass for data, and a source's name for a stray word."""
+        data = cells.drop(LINE)
+        usual = _values_in(data.row((cells.height - 1) // 2))
+        text = data.select(pl.col(pl.String)).get_columns()
+        end = cells.height
+        while end > max(1, cells.height - _FOOTER_ROWS):
+            row = data.row(end - 1)
+            labels = [c for c in text if re.match(_TOTAL, c[end - 1] or "")]
+            if any((c == c[end - 1]).sum() == 1 for c in labels):
+                self.notes.skip(1, "row", "of totals")
+            elif (
+                usual > 1
+                and not _values_in(row)
+                and sum(cell is not None for cell in row) < len(self.names)
+            ):
+                self.notes.skip(1, "line", "of remarks")
             else:
-                named[f"column_{index + 1}"] = column
-                notices.append(
-                    f"Column {index + 1} has no name and is called 'column_{index + 1}'."
-                )
-        if self.empty_rows:
-            notices.append(f"Skipped {count(self.empty_rows, 'empty row')}.")
-        if self.repeated_headers:
-            notices.append(f"Skipped {count(self.repeated_headers, 'repeat')} of the header.")
-        return _without_footer(pl.DataFrame({**named, LINE: cells[LINE]}), notices)
+                break
+            end -= 1
+        return cells.head(end)
+
+
+def _values_in(row: Sequence[object]) -> int:
+    return sum(cell is not None and looks_like_value(str(cell)) for cell in row)
 
 
 def _holds_dates(column: pl.Series) -> bool:
     return column.dtype == pl.String and column.str.contains(r"^\d+[-/.]\d+[-/.]\d+").all()
 
 
-def _without_footer(frame: pl.DataFrame, notices: list[str]) -> pl.DataFrame:
-    """Drops a last row of totals, which would otherwise pass for data."""
-    first = frame.to_series(0)
-    if first.dtype != pl.String:
-        return frame
-    is_total = first.str.contains(r"(?i)^(grand )?(totals?|sum):?$").fill_null(False)
-    if is_total[-1] and is_total.sum() == 1 and frame.height > 1:
-        notices.append(f"Skipped the row of totals on line {frame[LINE][-1]:,}.")
-        return frame.head(-1)
-    return frame
-
-
-def find_layout(head: Sequence[Sequence[str | None]], source: str, notices: list[str]) -> Layout:
-    """The header is the first row that is about as full as the rows of data."""
+def find_layout(
+    head: Sequence[Sequence[str | None]], source: str, target: str | None, notes: Notes
+) -> Layout:
     rows = [[_clean(cell) for cell in row] for row in head]
-    fills = [sum(map(bool, row)) for row in rows]
-    if not any(fills):
+    if not any(map(any, rows)):
         raise InputError(f"{source} is empty. It needs a header and rows.")
+    start = _find_header(rows, target)
+    header = rows[start]
+    while not header[-1]:
+        header = header[:-1]
+    is_data = all(looks_like_value(name) for name in header if name)
+    if is_data and header != [*map(str, range(len(header)))] and not names_column(header, target):
+        raise InputError(
+            f"{source} has no header: its first row is {listing(header, most=4)}. "
+            "Add a first line that names the columns."
+        )
+    notes.skip(sum(map(any, rows[:start])), "title row")
+    below = rows[start + 1 :]
+    units = _units(below)
+    notes.skip(len(units), "row", "of units")
+    names = ["", *header] if _is_one_short(header, [row for row in below if any(row)]) else header
+    first_row = start + 1 + len(units)
+    return Layout(
+        source, names, first_row, [header, *units], names_column(names[:1], target), notes
+    )
+
+
+def _find_header(rows: list[list[str]], target: str | None) -> int:
+    """The fullest row that names the target, or else the first that is about as full as data."""
+    fills = [sum(map(bool, row)) for row in rows]
     usual = max(Counter(filter(None, fills)).items(), key=lambda item: item[::-1])[0]
     full = [
         index
         for index, fill in enumerate(fills)
         if fill >= max(usual - 1, min(usual, 2))
-        and not (len(rows[index]) > 0 and re.match(r"#+ ", rows[index][0]) and fill != usual)
+        and not (re.match(r"#+ ", rows[index][0]) and fill != usual)
     ]
-    start = full[0]
+    if named := [index for index in full[:40] if names_column(rows[index], target)]:
+        # A row of data can hold the target's name too, but also holds values.
+        return min(named, key=lambda index: (_values_in(rows[index]) > 0, -fills[index]))
     # "Exported,2024-01-01" above a narrow table is a title too, if a row of names follows.
     for index in full[:20]:
-        if not any(map(looks_like_value, rows[index])) and fills[index] >= usual:
+        if not _values_in(rows[index]) and fills[index] >= usual:
             if all(fills[earlier] < fills[index] for earlier in full if earlier < index):
-                start = index
+                return index
             break
-    names = rows[start]
-    while names and not names[-1]:
-        names = names[:-1]
-    below = [row for row, fill in zip(rows[start + 1 :], fills[start + 1 :], strict=True) if fill]
-    if all(looks_like_value(name) for name in names if name) and names != [
-        *map(str, range(len(names)))
-    ]:
-        raise InputError(
-            f"{source} has no header: its first row is {listing(names, most=4)}. "
-            "Add a first line that names the columns."
-        )
-    one_short = [len(row) > len(names) and row[0] and row[len(names)] for row in below]
-    if below and names[0] and sum(map(bool, one_short)) > len(below) / 2:
-        labels = [row[0] for row in below]
-        if len(set(labels)) > 0.9 * len(labels) and not any(
-            any(r[len(names) + 1 :]) for r in below
-        ):
-            names = ["", *names]
-    if titles := sum(map(bool, fills[:start])):
-        notices.append(f"Skipped {count(titles, 'title row')} above the header.")
-    return Layout(source, list(names), start + 1)
+    return full[0]
+
+
+def _units(below: list[list[str]]) -> list[list[str]]:
+    """A first row without any value, that has words over two or more columns of values."""
+    data = [row for row in below[1:20] if any(row)]
+    if len(data) < 2 or _values_in(below[0]):
+        return []
+    over_values = [
+        all(index < len(row) and looks_like_value(row[index]) for row in data)
+        for index, cell in enumerate(below[0])
+        if cell and fold(cell) not in ("na", "n/a", "nan", "null", "none", "?")
+    ]
+    return below[:1] if sum(over_values) > 1 else []
+
+
+def _is_one_short(header: list[str], below: list[list[str]]) -> bool:
+    """Whether rows start with a name of their own, as R writes them."""
+    width = len(header)
+    longer = sum(len(row) > width and bool(row[0] and row[width]) for row in below)
+    return (
+        bool(header[0])
+        and longer > len(below) / 2
+        and len({row[0] for row in below}) > 0.9 * len(below)
+        and not any(any(row[width + 1 :]) for row in below)
+    )

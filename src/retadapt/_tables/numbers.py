@@ -7,13 +7,17 @@ import polars as pl
 
 from retadapt._arrays import Array
 from retadapt._errors import InputError
+from retadapt._tables.grid import as_text
 from retadapt._tables.reading import Dialect, RawTable
 
 # "None" and "-" can be honest categories, so they mean "no value" only among numbers and dates.
 _NO_TEXT = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "NaT", "\\N"]
 _NO_NUMBER = [spelling.lower() for spelling in _NO_TEXT]
 _NO_NUMBER += ["none", "nil", "n.a.", "-", "--", "–", "—", "?", ".", "#div/0!", "#value!", "#num!"]
-_NO_NUMBER += ["inf", "-inf", "+inf", "infinity", "-infinity"]
+_NO_NUMBER += ["inf", "-inf", "+inf", "infinity", "-infinity", "#ref!", "#name?", "#null!", "#nv"]
+_TRUTHS = {"true": 1.0, "wahr": 1.0, "vrai": 1.0, "verdadero": 1.0}
+_TRUTHS |= {"false": 0.0, "falsch": 0.0, "faux": 0.0, "falso": 0.0}
+_CURRENCY = r"(?:\b[A-Z]{1,2})?\p{Sc}|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|kr|zł|Kč)\b"
 _SPELLINGS = {
     ".": r"^[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?%?$",
     ",": r"^[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][-+]?\d+)?%?$",
@@ -23,11 +27,15 @@ _LARGEST = 1e100
 
 def _bare(text: pl.Series) -> pl.Series:
     """Without currency signs and the thousands marks that cannot be decimal marks."""
-    if not text.str.contains(r"[^-+0-9.,eE]").any():
+    if not text.str.contains(r"[^-+0-9.,eE]|-$").any():
         return text
     return (
-        text.str.replace(r'^="(.*)"$|^\'', "${1}")
-        .str.replace_all(r"\s*(?:[$€£¥₹]|\b(?:USD|EUR|GBP|CHF)\b)\s*", "")
+        text.str.replace_many(list("０１２３４５６７８９．，－"), list("0123456789.,-"))
+        .str.replace(r'^="(.*)"$|^\'', "${1}")
+        .str.replace(
+            rf"^(?:{_CURRENCY})\s*-$|^-\s*(?:{_CURRENCY})$", "0"
+        )  # As accountants write it.
+        .str.replace_all(rf"\s*(?:{_CURRENCY})\s*", "")
         .str.replace_all(r"(\d)[\s'’](\d{3})\b", "${1}${2}")
         .str.replace_all(r"(\d)[\s'’](\d{3})\b", "${1}${2}")
         .str.replace(r"^[−–]", "-")
@@ -43,6 +51,13 @@ def _marks_that_fit(bare: pl.Series) -> set[str]:
     return {mark for mark, fit in fits.items() if fit == max(fits.values())}
 
 
+def _is_mostly_numbers(bare: pl.Series) -> bool:
+    """Or has many different numbers beside a few words, such as "unknown", however frequent."""
+    fits = bare.str.contains(_SPELLINGS["."]) | bare.str.contains(_SPELLINGS[","])
+    few_words = bare.filter(fits).n_unique() > 20 and bare.filter(~fits).n_unique() <= 3
+    return few_words or fits.sum() > 0.7 * len(bare)
+
+
 class ColumnReader:
     """Gives the columns of a raw table as numbers or as text, with gaps as nulls."""
 
@@ -55,9 +70,26 @@ class ColumnReader:
 
     def text(self, name: str) -> pl.Series:
         column = self._column(name)
-        if column.dtype.is_float():
-            column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        return self._blank(column.cast(pl.String).str.strip_chars())
+        if column.dtype == pl.Duration:
+            column = column.dt.total_milliseconds() / 1000
+        text = as_text(column).str.strip_chars()
+        if (text.str.len_bytes() != text.str.len_chars()).any():
+            text = text.str.normalize("NFC")  # An accent can be one character or two.
+        if column.dtype.is_numeric() and self._missing_numbers:
+            text = _without(text, column.cast(pl.Float64).is_in(self._missing_numbers))
+        return self._blank(text)
+
+    def truths(self, name: str) -> pl.Series | None:
+        """A column of the words true and false as 1 and 0, as formats with types give it."""
+        column = self._column(name)
+        if column.dtype != pl.String:
+            return None
+        words = [*_TRUTHS, *_NO_NUMBER, *map(str.lower, self.dialect.missing)]
+        if not column.head(100).str.strip_chars().str.to_lowercase().is_in(words).all():
+            return None
+        text = self.text_of_values(name).str.to_lowercase()
+        values = text.replace_strict(_TRUTHS, default=None, return_dtype=pl.Float64)
+        return values if values.null_count() == text.null_count() < len(text) else None
 
     def text_of_values(self, name: str) -> pl.Series:
         """As `text`, for a column where no word can be a category."""
@@ -73,13 +105,13 @@ class ColumnReader:
             return column.dt.total_milliseconds() / 1000
         if column.dtype != pl.String and not required:
             return None
+        if required and (truths := self.truths(name)) is not None:
+            return truths
         text = self.text_of_values(name)
         sample = text.drop_nulls()
         sample = _bare(sample.gather_every(max(1, len(sample) // 2000)))
-        if not required and not sample.is_empty():
-            share = sample.str.contains(_SPELLINGS["."]) | sample.str.contains(_SPELLINGS[","])
-            if share.sum() <= 0.7 * len(sample):
-                return None
+        if not (required or sample.is_empty() or _is_mostly_numbers(sample)):
+            return None
         bare = _bare(text)
         mark = self._decimal_mark(name, bare)
         plain = bare.str.replace_all("," if mark == "." else ".", "", literal=True)
@@ -87,9 +119,15 @@ class ColumnReader:
         stray = ~bare.str.contains(_SPELLINGS[mark]) | (values.is_null() & bare.is_not_null())
         if stray.any():
             row = stray.fill_null(False).arg_true()[0]
+            other_mark = bare.slice(row, 1).str.contains("|".join(_SPELLINGS.values())).item()
+            remedy = (
+                f"The decimal mark is taken to be {mark!r}; correct the value, or see --decimal."
+                if other_mark
+                else f"If that means no value, add --missing {text[row]!r}."
+            )
             raise InputError(
                 f"Column {name!r} should hold numbers, but {self.raw.place(row)} has "
-                f"{text[row]!r}. If that means no value, add --missing {text[row]!r}. {way_out}"
+                f"{text[row]!r}. {remedy} {way_out}"
             )
         percent = bare.str.ends_with("%").fill_null(False)
         return self._usable((values / 100).zip_with(percent, values) if percent.any() else values)
@@ -107,6 +145,8 @@ class ColumnReader:
 
     def _column(self, name: str) -> pl.Series:
         column = self.raw.frame[name]
+        while isinstance(column.dtype, pl.BaseExtension):
+            column = column.ext.storage()
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
             raise InputError(f"Column {name!r} holds {column.dtype}. Leave it out with --drop.")
         return column
@@ -128,6 +168,8 @@ class ColumnReader:
         if marked.is_empty():
             return "."
         marks = _marks_that_fit(marked)
+        if len(marks) > 1 and not marked.str.contains(_SPELLINGS["."]).all():
+            return "."  # Neither mark fits every value, so one will be named as a stray.
         if len(marks) > 1:
             marks = self._marks_elsewhere
         if len(marks) != 1:
@@ -138,9 +180,16 @@ class ColumnReader:
                     "mark. Name the decimal mark with --decimal . or --decimal ,"
                 )
             marks = {"."}
+            if "." in marked[0] and separator in ("\t", "|", " "):
+                self.raw.notices.append(
+                    f"In {name!r}, {marked[0]!r} has a decimal point. If that is a thousands "
+                    "mark, add --decimal ,"
+                )
         notice = "Numbers have a decimal comma."
         if marks == {"."}:
-            notice = "Commas in numbers are thousands marks." if "," in marked[0] else ""
+            notice = (
+                "Commas in numbers are thousands marks." if marked.str.contains(",").any() else ""
+            )
         if notice and notice not in self.raw.notices:
             self.raw.notices.append(notice)
         return next(iter(marks))

@@ -5,70 +5,156 @@ import glob
 import gzip
 import io
 import lzma
+import os
 import re
 import sys
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 from retadapt._errors import InputError, listing
 from retadapt._tables import limits
 
 STANDARD_INPUT = "-"
-_TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq", ".jsonl", ".ndjson"}
+WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+PARQUET_MARK = b"PAR1"
+_TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".parquet", ".pq", ".jsonl", ".ndjson"}
 _TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
+# Beside surer tables, these are more often a README or metadata.
+_UNSURE_SUFFIXES = {".txt", ".json", ".zip"}
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
 _UNPACKERS |= {b"BZh%d1AY" % level: bz2.open for level in range(1, 10)}
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_CHUNK = 2**22
 
 
-def find_files(name: str) -> list[str]:
-    """The file itself, or a folder's tables or a pattern's matches in natural order."""
-    path = Path(name).expanduser()
-    if name == STANDARD_INPUT:
-        return [name]
-    if path.is_dir():
-        files = [
-            file
-            for file in path.rglob("*")
-            if file.is_file()
-            and _TABLE_SUFFIXES & {suffix.lower() for suffix in file.suffixes}
-            and not any(part[0] in "._~" for part in file.relative_to(path).parts)
-        ]
-        if not files:
-            raise InputError(f"The folder {name} holds no CSV, Parquet, Excel or JSON Lines file.")
-    elif path.exists():
-        return [str(path)]
-    else:
-        files = [Path(m) for m in glob.glob(str(path), recursive=True) if Path(m).is_file()]
-        if not files:
-            raise InputError(f"There is no file {name}. Check the path.")
-    return sorted(map(str, files), key=_natural_order)
+@dataclass(frozen=True)
+class Source:
+    """A file, or a `copy` of what can be read only once."""
 
-
-def _natural_order(name: str) -> list[Any]:
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
+    name: str
+    path: str
+    copy: IO[bytes] | None = None
+    # Columns that the path spells, as in year=2024/part-0.parquet.
+    partition: dict[str, str] = field(default_factory=dict)
 
 
 @contextmanager
-def open_unpacked(name: str) -> Iterator[tuple[IO[bytes], int]]:
-    """A seekable stream of the file's content, and the most bytes that it may yield."""
+def find(name: str) -> Iterator[list[Source]]:
+    """The file itself, or a folder's tables or a pattern's matches in natural order."""
+    path = os.path.expanduser(name)
+    if name != STANDARD_INPUT and os.path.isfile(path):
+        yield [Source(os.path.basename(path), path)]
+    elif name == STANDARD_INPUT or (os.path.exists(path) and not os.path.isdir(path)):
+        with tempfile.SpooledTemporaryFile(limits.ANY_RATIO_BYTES) as copy:
+            source = Source("standard input" if name == STANDARD_INPUT else name, path, copy)
+            _drain(source, copy)
+            yield [source]
+    else:
+        files = sorted(_in_folder(path) if os.path.isdir(path) else _matches(path), key=_natural)
+        root = path if os.path.isdir(path) else os.path.commonpath([f.parent for f in files])
+        yield [_below(file, root) for file in files]
+
+
+def _drain(source: Source, copy: IO[bytes]) -> None:
+    with _reading(source), ExitStack() as stack:
+        piped = source.path == STANDARD_INPUT
+        stream = sys.stdin.buffer if piped else stack.enter_context(open(source.path, "rb"))
+        lines = 0
+        while chunk := stream.read(_CHUNK):
+            copy.write(chunk)
+            lines += chunk.count(b"\n")
+            limits.check_shape(lines - 1, so_far=True)
+            _check_size(copy.tell())
+
+
+def _in_folder(folder: str) -> list[Path]:
+    visible = [
+        file
+        for file in Path(folder).rglob("*")
+        if os.path.isfile(file) and not any(p[0] in "._~" for p in file.relative_to(folder).parts)
+    ]
+    for wanted in (_TABLE_SUFFIXES, _UNSURE_SUFFIXES):
+        if files := [f for f in visible if wanted & {suffix.lower() for suffix in f.suffixes}]:
+            return files
+    raise InputError(f"The folder {folder} holds no CSV, Parquet, Excel or JSON Lines file.")
+
+
+def _matches(pattern: str) -> list[Path]:
+    names = [] if "\x00" in pattern else glob.glob(pattern, recursive=True)
+    # Excel keeps a lock file, named ~$ and then the name, beside an open workbook.
+    if files := [Path(n) for n in names if os.path.isfile(n) and Path(n).name[:2] != "~$"]:
+        return files
+    raise InputError(f"There is no file {pattern}. Check the path.")
+
+
+def _natural(file: Path) -> list[Any]:
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", str(file)))]
+
+
+def _below(file: Path, root: str) -> Source:
+    relative = file.relative_to(root)
+    pairs = [unquote(part).split("=", 1) for part in relative.parent.parts if "=" in part[1:]]
+    return Source(str(relative), str(file), partition=dict(pairs))
+
+
+def survey(found: Sequence[Source]) -> None:
+    """Counts bytes and lines without keeping them, as Polars aborts when memory runs out."""
+    size = rows = 0
+    for source in found:
+        with _open(source) as (packed, file):
+            is_text = peek(file, 4) not in (*WORKBOOK_MARKS, PARQUET_MARK)
+            rows -= is_text  # The header.
+            while chunk := file.read(_CHUNK):
+                size += len(chunk)
+                _check_size(size)
+                if file.tell() > limits.ANY_RATIO_BYTES:
+                    limits.check(
+                        "unpacked bytes for each packed one",
+                        file.tell() / packed.tell(),
+                        limits.PACKING_RATIO,
+                        f"If {source.name} is a real table, unpack it first.",
+                    )
+                if is_text:
+                    rows += chunk.count(b"\n") or chunk.count(b"\r")
+                    limits.check_shape(rows, so_far=True)
+
+
+def _check_size(size: int) -> None:
+    limits.check("unpacked bytes", size, limits.UNPACKED_BYTES, "Take a sample.", so_far=True)
+
+
+@contextmanager
+def open_unpacked(source: Source) -> Iterator[IO[bytes]]:
+    """A seekable stream of the file's content."""
+    with _open(source) as (_, file):
+        yield file
+
+
+@contextmanager
+def _open(source: Source) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    with _reading(source), ExitStack() as stack:
+        packed = source.copy or stack.enter_context(open(source.path, "rb"))
+        yield packed, _unpack(packed, source.name, stack)
+
+
+@contextmanager
+def _reading(source: Source) -> Iterator[None]:
     try:
-        with ExitStack() as stack:
-            file: IO[bytes]
-            if name == STANDARD_INPUT:
-                file = io.BytesIO(sys.stdin.buffer.read())
-            else:
-                file = stack.enter_context(open(name, "rb"))
-                file = file if file.seekable() else io.BytesIO(file.read())
-            size = file.seek(0, io.SEEK_END)
-            most = min(limits.UNPACKED_BYTES, max(size * limits.PACKING_RATIO, 2**26))
-            yield _unpack(file, name, stack), most
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        yield
+    except PermissionError as error:
         raise InputError(
-            f"Cannot read {name}: {error}. If it is damaged or cut short, fetch it again."
+            f"No permission to read {source.name}. If another program has it open, close it."
+        ) from error
+    except _DAMAGE as error:
+        raise InputError(
+            f"Cannot read {source.name}: {error}. If it is damaged or cut short, fetch it again."
         ) from error
 
 
@@ -91,17 +177,28 @@ def _unpack(file: IO[bytes], name: str, stack: ExitStack) -> IO[bytes]:
         )
     if not head.startswith(b"PK\x03\x04"):
         return file
-    archive = stack.enter_context(zipfile.ZipFile(file))
-    members = [m for m in archive.infolist() if not (m.is_dir() or "__MACOSX" in m.filename)]
-    if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
-        size = sum(member.file_size for member in members)
-        limits.check("unpacked bytes in a workbook", size, limits.WORKBOOK_BYTES, "Use Parquet.")
-        file.seek(0)
-        return file
-    if len(members) != 1:
-        names = listing(member.filename for member in members)
-        raise InputError(f"{name} holds {len(members)} files ({names}). Unpack it and name one.")
     try:
-        return stack.enter_context(archive.open(members[0]))
-    except (RuntimeError, NotImplementedError) as error:
+        archive = stack.enter_context(zipfile.ZipFile(file))
+        if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+            file.seek(0)
+            return file
+        return stack.enter_context(archive.open(_only_table(archive, name)))
+    except InputError:
+        raise
+    except (RuntimeError, ValueError) as error:
         raise InputError(f"Cannot open {name}: {error}. Unpack it first.") from error
+
+
+def _only_table(archive: zipfile.ZipFile, name: str) -> str:
+    members = [m for m in archive.namelist() if not (m.endswith("/") or "__MACOSX" in m)]
+    members = [m for m in members if Path(m).suffix.lower() in _TABLE_SUFFIXES] or members
+    if len(members) != 1:
+        raise InputError(
+            f"{name} holds {len(members)} files ({listing(members)}). Unpack it, and name one "
+            "file or the folder."
+        )
+    return members[0]
+
+
+def is_on_disk(file: IO[bytes]) -> bool:
+    return isinstance(file, io.BufferedReader)

@@ -1,7 +1,7 @@
 """A table with its target, time and features settled."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,15 +14,11 @@ from retadapt._tables.columns import Columns, Layout
 from retadapt._tables.features import CALENDAR, Design, Feature, calendar_part, categories
 from retadapt._tables.numbers import ColumnReader
 from retadapt._tables.periods import Span, choose_span, cut, horizon_of
-from retadapt._tables.reading import Dialect, RawTable, read
-from retadapt._tables.times import HOUR, Times, read_times, stamp
+from retadapt._tables.reading import Dialect, Names, read
+from retadapt._tables.selection import in_order, select_features
+from retadapt._tables.target import encode_target, read_target
+from retadapt._tables.times import HOUR, NEVER, Times, label_arrivals, read_times, stamp
 from retadapt._text import count
-
-Names = str | Sequence[str] | None
-NEVER = np.iinfo(np.int64).max
-_FEATURE_WAY_OUT = (
-    "If the column holds codes, name it in --categorical; or leave it out with --drop."
-)
 
 
 class Table:
@@ -56,9 +52,13 @@ class Table:
         sheet: str | int | None = None,
     ) -> None:
         spellings = [missing] if isinstance(missing, (str, int, float)) else missing or ()
-        dialect = Dialect(
-            separator, decimal, encoding, date_format, sheet, tuple(map(str, spellings))
-        )
+        spelt = {"separator": separator, "encoding": encoding, "date_format": date_format}
+        for option, value in spelt.items():
+            if not isinstance(value, str | None):
+                raise InputError(f"{option} must be text, not {value!r}.")
+        gaps = tuple(str(spelling).strip() for spelling in spellings)
+        named = None if target is None else str(target)
+        dialect = Dialect(separator, decimal, encoding, date_format, sheet, gaps, named)
         raw = read(source, dialect)
         reader = ColumnReader(raw, dialect)
         self._name, self._notices = raw.name, raw.notices
@@ -67,7 +67,7 @@ class Table:
                 f"Say what to predict with --target. The columns are {listing(raw.columns, 20)}."
             )
         self._target = raw.find(target)
-        self._time = find_columns(raw, time)
+        self._time = raw.find_all(time)
         self._calendar = [one_of("calendar part", part, CALENDAR) for part in _split(calendar)]
         roles = {"weight": weight, "group": group, "label_time": label_time}
         self._roles = {role: raw.find(name) for role, name in roles.items() if name is not None}
@@ -76,18 +76,18 @@ class Table:
 
         span = None if period is None else Span.parse(period)
         times = self._read_time(reader, span)
-        values = self._read_target(reader, task)
+        values, classified = read_target(reader, self._target, task)
         self._order = self._choose_rows(values, times)
-        self._clock = (
-            self._take(times.clock) if times else np.arange(len(self._take(values.to_numpy())))
-        )
-        self._set_target(self._take_series(values))
+        values = in_order(values, self._order)
+        self._clock = self._take(times.clock) if times else np.arange(len(values))
+        self._y, self._classes = encode_target(values, self._target, classified)
         self._cut(span)
         self._read_roles(reader, times)
         self._frame = None if isinstance(source, (str, os.PathLike)) else source
-        named = {"features": features, "drop": drop, "categorical": categorical}
-        self._given = {option: find_columns(raw, names) for option, names in named.items()}
+        lists = {"features": features, "drop": drop, "categorical": categorical}
+        self._given = {option: raw.find_all(names) for option, names in lists.items()}
         self._read_features(reader)
+        self._notices += cautions.about_target(self._y, self._classes, self._target)
         self._notices += cautions.about_features(self._features, self._y, self._target)
         self._dialect = Dialect(
             date_format=times.date_format if times else None, missing=dialect.missing
@@ -206,6 +206,10 @@ class Table:
             )
         if times is None:
             self._notices.append("No --time is given, so rows are taken in the order they come.")
+        elif not times.dated:
+            self._notices.append(
+                f"{listing(self._time)} holds plain numbers, which only put the rows in order."
+            )
         elif (
             times.offset is not None
             and times.known.any()
@@ -215,34 +219,6 @@ class Table:
             self._in_utc = True
             return times.in_utc()
         return times
-
-    def _read_target(self, reader: ColumnReader, task: str | None) -> pl.Series:
-        task = task and one_of("task", task, ["regression", "classification"])
-        way_out = "If the values are classes, add --task classification."
-        try:
-            values = reader.numbers(self._target, way_out, required=task == "regression")
-        except InputError:
-            if task != "classification":
-                raise
-            values = None
-        if values is None:
-            values = reader.text(self._target)
-        head = values.drop_nulls().head(10_000)
-        two_valued = head.n_unique() <= 2 and values.drop_nulls().n_unique() == 2
-        self._classified = task == "classification" or (
-            not task and (values.dtype == pl.String or two_valued)
-        )
-        if not task:
-            reason = (
-                "is text"
-                if values.dtype == pl.String
-                else "has two values"
-                if two_valued
-                else "is a number"
-            )
-            kind = "classification" if self._classified else "regression"
-            self._notices.append(f"The target {self._target!r} {reason}, so the task is {kind}.")
-        return values
 
     def _choose_rows(self, target: pl.Series, times: Times | None) -> Array | None:
         """The positions of the usable rows in time order, or None if that is all as they stand."""
@@ -264,31 +240,10 @@ class Table:
     def _take(self, values: Array) -> Array:
         return values if self._order is None else values[self._order]
 
-    def _take_series(self, values: pl.Series) -> pl.Series:
-        return values if self._order is None else values.gather(self._order)
-
-    def _set_target(self, values: pl.Series) -> None:
-        self._classes: Array | None = None
-        self._y: Array = values.to_numpy()
-        if self._classified:
-            distinct = values.unique().sort()
-            limits.check(
-                "classes", len(distinct), limits.CLASSES, "For a quantity, use --task regression."
-            )
-            if len(distinct) < 2:
-                raise InputError(
-                    f"The target {self._target!r} has only one class, so there is nothing to learn."
-                )
-            self._y = distinct.search_sorted(values).cast(pl.Int64).to_numpy()
-            whole = distinct.dtype.is_float() and (distinct % 1 == 0).all()
-            self._classes = (
-                distinct.cast(pl.Int64, strict=False) if whole else distinct
-            ).to_numpy()
-
     def _cut(self, span: Span | None) -> None:
         if span is None:
             span = choose_span(self._clock, self._dated)
-            self._notices.append(f"No --period is given, so it is {span} ({span.words()}).")
+            self._notices.append(f"No --period is given, so it is {span}.")
         self._periods = cut(self._clock, span)
         limits.check("periods", self.periods, limits.PERIODS, "Choose a longer --period.")
         self._notices += cautions.about_periods(self._periods)
@@ -304,7 +259,7 @@ class Table:
         if name := self._roles.get("weight"):
             self._weights = reader.weights(name, self._order)
         if name := self._roles.get("group"):
-            self._groups = categories(name, self._take_series(reader.text(name)))
+            self._groups = categories(name, in_order(reader.text(name), self._order))
         if times and (name := self._roles.get("label_time")):
             self._arrivals = self._take(label_arrivals(reader, name, times))
             if never := int((self._arrivals == NEVER).sum()):
@@ -313,88 +268,24 @@ class Table:
                 )
 
     def _read_features(self, reader: ColumnReader) -> None:
-        raw, given = reader.raw, self._given
-        reserved = [
-            self._target,
-            *self._time,
-            self._roles.get("weight"),
-            self._roles.get("label_time"),
-        ]
+        given, columns = self._given, reader.raw.columns
         if self._target in given["features"]:
             raise InputError(f"{self._target!r} is the target, so it cannot be a feature.")
-        chosen = given["features"] or [name for name in raw.columns if name not in reserved]
-        found, unencoded = [], []
-        # Whether the user asked for a reading that the columns' own types do not show.
-        self._recoded = bool(self._calendar)
-        for name in (name for name in chosen if name not in given["drop"]):
-            coded = name in given["categorical"]
-            numbers = None if coded else reader.numbers(name, _FEATURE_WAY_OUT)
-            column = self._take_series(reader.text(name) if numbers is None else numbers)
-            self._recoded |= coded and raw.frame.schema[name].is_numeric()
-            self._recoded |= (
-                numbers is not None
-                and self._frame is not None
-                and raw.frame.schema[name] == pl.String
-            )
-            if column.null_count() == len(column):
-                self._notices.append(f"Left out {name!r}, which is empty.")
-                unencoded.append(Feature(name, np.full(len(column), np.nan)))
-            elif numbers is not None:
-                found.append(Feature(name, column.to_numpy()))
-            elif not coded and _is_identifier(column):
-                unencoded.append(categories(name, column))
-                self._notices.append(
-                    f"Left out {name!r}: {column.n_unique():,} different values in "
-                    f"{count(len(column), 'row')}. To keep it, name it in --categorical."
-                )
-            else:
-                found.append(categories(name, column))
-        parts = {
-            f"{part} of time" if part in raw.columns else part: part for part in self._calendar
-        }
-        found += [
-            categories(name, calendar_part(part, self._clock)) for name, part in parts.items()
-        ]
-        self._features, self._unencoded = tuple(found), tuple(unencoded)
-        self._parts, self._column_order = parts, [*(given["features"] or raw.columns), *parts]
-
-
-def _is_identifier(text: pl.Series) -> bool:
-    distinct = text.n_unique()
-    dates = text.dtype == pl.String and text.head(100).str.contains(r"^\d+[-/.]\d+[-/.]\d+").all()
-    return distinct > 20 and (distinct > 0.5 * (len(text) - text.null_count()) or dates)
-
-
-def label_arrivals(reader: ColumnReader, column: str, times: Times) -> Array:
-    """When each label arrived, on the clock of its row."""
-    labels = read_times(reader, [column], need_dates=True)
-    if not labels.dated:
-        raise InputError(f"The label time {column!r} must hold dates, like the time.")
-    zoned = labels.offset is not None and times.offset is not None
-    clock = times.clock + labels.instant - times.instant if zoned else labels.clock
-    return np.where(labels.known, clock, NEVER)
+        roles = map(self._roles.get, ("weight", "label_time"))
+        reserved = {self._target, *self._time, *roles}
+        chosen = given["features"] or [name for name in columns if name not in reserved]
+        kept = [name for name in chosen if name not in given["drop"]]
+        found = select_features(reader, kept, given["categorical"], self._order)
+        self._parts = {f"{p} of time" if p in columns else p: p for p in self._calendar}
+        parts = [categories(n, calendar_part(p, self._clock)) for n, p in self._parts.items()]
+        self._features, self._unencoded = (*found.features, *parts), tuple(found.left_out)
+        self._column_order = [*(given["features"] or columns), *self._parts]
+        # Whether the reading is one that the columns' own types do not show.
+        from_text = found.numbers_from_text and self._frame is not None
+        self._recoded = bool(self._calendar) or found.codes_from_numbers or from_text
 
 
 def _split(names: Names) -> list[str]:
-    if names is None:
-        return []
-    return (
-        [name.strip() for name in names.split(",") if name.strip()]
-        if isinstance(names, str)
-        else list(names)
-    )
-
-
-def find_columns(raw: RawTable, names: Names) -> list[str]:
-    """Columns from a list or from text with commas, where a name may hold a comma itself."""
-    if not isinstance(names, str):
-        return list(dict.fromkeys(raw.find(name) for name in (names if names is not None else ())))
-    pieces, found = names.split(","), []
-    while pieces:
-        size = next(
-            (n for n in range(len(pieces), 1, -1) if ",".join(pieces[:n]) in raw.columns), 1
-        )
-        if name := ",".join(pieces[:size]).strip():
-            found.append(raw.find(name))
-        pieces = pieces[size:]
-    return list(dict.fromkeys(found))
+    if isinstance(names, str):
+        return [name.strip() for name in names.split(",") if name.strip()]
+    return [] if names is None else list(names)

@@ -1,0 +1,111 @@
+import json
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import cli_json, drifting_frame, refusal
+
+import retadapt as ra
+
+many = settings(max_examples=3 * settings().max_examples)
+
+TOP = {
+    "agents": ["jtl", "window:2"],
+    "durations": [2, 5],
+    "seeds": 2,
+    "first_seed": 0,
+    "baseline": "itl",
+}
+DRIFT = {"kind": "drift", "tasks": 3, "spectrum": [1.0, 0.5], "walk_std": 0.1, "noise_std": 0.5}
+DRIFT |= {"trend": 0.1, "cycle": 2, "cycle_std": 0.1, "noise": "additive", "lengths": [1, 2, 1]}
+QUADRATIC = {"kind": "quadratic", "optima": [[0, 1], [1, 0]], "hessians": [[1, 0], [0, 1]]}
+TABLE = {"kind": "table", "path": "sales.csv", "target": "y", "time": "when", "period": "1w"}
+TABLE |= {"drop": ["c"], "categorical": "shop", "calendar": "hour", "task": "regression"}
+TABLE |= {"missing": -200, "separator": ",", "decimal": ".", "encoding": "utf-8"}
+SGD = {"kind": "sgd", "step_size": 0.01, "batch_size": 2, "init_std": 0.1, "weight_decay": 0.01}
+EXACT = {"kind": "exact", "step_size": 0.01}
+STUDIES = [(DRIFT, EXACT), (DRIFT, SGD), (QUADRATIC, EXACT), (TABLE, SGD)]
+
+# Each is TOML as it stands. Sizes are small or absurd, so that a valid study is over at once.
+SCALARS = ["0", "1", "-1", "3", "0.5", "1e-320", "1e99", "1e308", "nan", "inf", "9" * 18, "true"]
+SCALARS += [
+    '""',
+    '"x"',
+    '"1"',
+    '"a:b"',
+    '":"',
+    '"jtl"',
+    '"\\u0000"',
+    '"."',
+    "2024-01-15",
+    "{}",
+    "{a = 1}",
+]
+values = st.recursive(
+    st.sampled_from(SCALARS),
+    lambda inner: st.lists(inner, max_size=3).map(lambda items: f"[{', '.join(items)}]"),
+    max_leaves=5,
+)
+
+
+def lines_of(stream, learner):
+    def keys(table):
+        return [f"{key} = {json.dumps(value)}" for key, value in table.items()]
+
+    return [*keys(TOP), "[stream]", *keys(stream), "[learner]", *keys(learner)]
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("studies")
+    drifting_frame(weeks=3, rows=20).write_csv(folder / "sales.csv")
+    return folder / "study.toml"
+
+
+def run_or_refuse(study, content):
+    study.write_bytes(content)
+    with suppress(ra.InputError):
+        result = ra.compare(study, jobs=1, settle=False)
+        assert json.loads(result.to_json())["results"]
+        assert result.summary()
+
+
+@pytest.mark.parametrize(("stream", "learner"), STUDIES)
+def test_a_study_runs_as_windows_saves_it(study, stream, learner):
+    results = []
+    for line_end, encoding in [("\n", "utf-8"), ("\r\n", "utf-16"), ("\r\n", "cp1252")]:
+        study.write_bytes(line_end.join(["# Étude", *lines_of(stream, learner)]).encode(encoding))
+        results.append(cli_json("compare", study, "--jobs", 1, "--no-settle")["results"])
+    assert results[0]
+    assert results == [results[0]] * 3
+
+
+@pytest.mark.parametrize(
+    ("stream", "key", "typed"),
+    [
+        (DRIFT, "durations", "duration"),
+        (DRIFT, "walk_std", "walk_sd"),
+        (DRIFT, "step_size", "stepsize"),
+        (TABLE, "target", "targets"),
+    ],
+)
+def test_a_misspelt_key_gets_the_nearest(study, stream, key, typed):
+    study.write_text("\n".join(lines_of(stream, SGD)).replace(key, typed))
+    assert f"key {typed!r}. Did you mean {key!r}" in refusal("compare", study)
+
+
+@many
+@given(st.sampled_from(STUDIES), st.data(), st.none() | values)
+def test_any_value_for_any_key(study, parts, data, value):
+    lines = lines_of(*parts)
+    line = data.draw(st.sampled_from(lines))
+    lines[lines.index(line)] = f"{line.split()[0].strip('[]')} = {value}" if value else ""
+    run_or_refuse(study, "\n".join(lines).encode())
+
+
+@many
+@given(st.sampled_from(STUDIES), st.integers(0, 500), st.integers(0, 30), st.binary(max_size=2))
+def test_damaged_text(study, parts, at, length, noise):
+    content = "\n".join(lines_of(*parts)).encode()
+    run_or_refuse(study, content[:at] + noise + content[at + length :])
