@@ -13,6 +13,7 @@ _HOMES = {
     "BacktestResult": "_backtest.result",
     "CompareResult": "_compare.result",
     "Decay": "_agents.memories",
+    "DiagnoseResult": "_diagnose.result",
     "Drift": "_streams.quadratic",
     "Exact": "_learners.exact.learner",
     "InputError": "_errors",
@@ -25,6 +26,7 @@ _HOMES = {
     "Window": "_agents.memories",
     "backtest": "_backtest.run",
     "compare": "_compare.run",
+    "diagnose": "_diagnose.run",
     "load": "_load",
     "reproduce": "_reproduce.run",
 }
@@ -37,6 +39,7 @@ __all__ = [
     "BacktestResult",
     "CompareResult",
     "Decay",
+    "DiagnoseResult",
     "Drift",
     "Exact",
     "InputError",
@@ -49,6 +52,7 @@ __all__ = [
     "__version__",
     "backtest",
     "compare",
+    "diagnose",
     "load",
     "reproduce",
 ]
@@ -61,6 +65,8 @@ if _typing.TYPE_CHECKING:
     from retadapt._backtest.run import backtest
     from retadapt._compare.result import CompareResult
     from retadapt._compare.run import compare
+    from retadapt._diagnose.result import DiagnoseResult
+    from retadapt._diagnose.run import diagnose
     from retadapt._errors import InputError
     from retadapt._estimators import AdaptiveClassifier, AdaptiveRegressor
     from retadapt._learners.exact.learner import Exact

@@ -13,6 +13,7 @@ from retadapt._runs.store import IDENTITY, RESULT, Store, read_json
 _CLASSES = {
     "compare": "CompareResult",
     "backtest": "BacktestResult",
+    "diagnose": "DiagnoseResult",
     "reproduce": "ReproduceResult",
 }
 

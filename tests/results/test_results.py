@@ -32,7 +32,12 @@ def backtested():
     )
 
 
-@pytest.fixture(scope="module", params=[compared, backtested])
+def diagnosed():
+    frame = drifting_frame(weeks=20, walk=0.6).rename({"y": AWKWARD, "b": "_" + AWKWARD})
+    return ra.diagnose(weekly(frame.drop("a", "c", "shop"), target=AWKWARD))
+
+
+@pytest.fixture(scope="module", params=[compared, backtested, diagnosed])
 def result(request):
     return request.param()
 

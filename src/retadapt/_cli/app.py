@@ -169,6 +169,19 @@ def backtest(
 
 
 @app.command()
+@reads_a_table
+def diagnose(source: Source, table: dict[str, Any], out: Out = None, as_json: Json = False) -> None:
+    """How does this stream drift? Takes seconds, with no training run."""
+
+    def call() -> Any:
+        from retadapt._studies.study import open_study
+
+        return ra.diagnose(open_study(source, table), out=out)
+
+    shell.run(call, as_json, out)
+
+
+@app.command()
 def reproduce(
     claims: Annotated[
         list[str] | None,

@@ -1,0 +1,1 @@
+"""How a stream drifts, from one cheap fit per period."""

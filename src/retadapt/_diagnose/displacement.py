@@ -1,0 +1,78 @@
+"""Mean squared displacement (Def. 33) with estimation noise removed, and its exponent."""
+
+from typing import Any
+
+import numpy as np
+
+from retadapt._arrays import Array
+from retadapt._diagnose.track import Track
+from retadapt._intervals import half_width
+
+_STRETCHES = 6
+_EXPONENTS = np.linspace(-0.5, 2.5, 301)
+
+
+class Displacement:
+    """`curve[lag]` for each lag from 0. Lags that no pair of periods has are interpolated."""
+
+    def __init__(self, track: Track) -> None:
+        squares = np.sum(track.points**2, axis=1) - track.noise
+        self._first, self._second = first, second = np.triu_indices(len(squares), 1)
+        products = (track.points @ track.points.T)[first, second]
+        self._distances = squares[first] + squares[second] - 2 * products
+        self._lags = track.periods[second] - track.periods[first]
+        self._noise = max(float(track.noise.mean()), 0.0)
+        self.curve = self._mean(np.ones(len(first), dtype=bool))
+        # Pairs share periods, so the jackknife leaves out a stretch of time and all its pairs.
+        stretch = np.arange(len(squares)) * _STRETCHES // len(squares)
+        self._partial = np.array(
+            [
+                self._mean((stretch[first] != index) & (stretch[second] != index))
+                for index in range(_STRETCHES if len(squares) >= _STRETCHES else 0)
+            ]
+        ).reshape(-1, len(self.curve))
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Up to half the record, past which few pairs are left."""
+        margins, pairs = _margin(self._partial), np.bincount(self._lags)
+        return [
+            {
+                "lag": lag,
+                "pairs": pairs[lag],
+                **_interval("displacement", self.curve[lag], margins[lag]),
+            }
+            for lag in range(1, len(self.curve) // 2 + 1)
+            if pairs[lag]
+        ]
+
+    def exponent(self) -> dict[str, float]:
+        partial = np.array([self._exponent(curve) for curve in self._partial])
+        return _interval("exponent", self._exponent(self.curve), _margin(partial))
+
+    def _mean(self, kept: Array) -> Array:
+        pairs = np.bincount(self._lags[kept])
+        sums, seen = np.bincount(self._lags[kept], self._distances[kept]), np.flatnonzero(pairs)
+        return np.r_[
+            0, np.interp(np.arange(1, self._lags.max() + 1), seen, sums[seen] / pairs[seen])
+        ]
+
+    def _exponent(self, curve: Array) -> float:
+        """Of the best power law over a quarter of the record.
+
+        A line through logarithms would fail where noise leaves a value at or below zero.
+        """
+        lags = np.arange(1, max(3, len(curve) // 4) + 1)
+        rising = np.maximum.accumulate(np.maximum(self.curve[lags], 1e-9 * self.curve.max()))
+        errors = (rising + 2 * self._noise) * np.sqrt(lags)
+        shapes = lags ** _EXPONENTS[:, None] / errors
+        fits = shapes @ (curve[lags] / errors) / np.linalg.norm(shapes, axis=1)
+        return round(float(_EXPONENTS[fits.argmax()]), 2) if fits.max() > 0 else np.nan
+
+
+def _margin(partial: Array) -> Array:
+    """The jackknife's 95% margin, from the estimates that each leave one part out."""
+    return half_width((len(partial) - 1) * partial)
+
+
+def _interval(name: str, value: Any, margin: Any) -> dict[str, float]:
+    return {name: value, f"{name}_low": value - margin, f"{name}_high": value + margin}

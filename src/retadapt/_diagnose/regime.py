@@ -1,0 +1,136 @@
+"""Which regime a track is in, and its cycle."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from retadapt._arrays import Array
+from retadapt._diagnose.evidence import Process
+from retadapt._diagnose.track import Track
+
+REGIMES = ("stationary", "bounded", "diffusive", "linear", "periodic")
+LEAST_PERIODS = 8
+_MOST_COORDINATES = 64
+_LONGEST_PATTERN = 60
+_SHORTLIST = 4
+_CYCLE_ODDS = 0.3
+# With these odds, scatter alone must pass noise by about three standard errors to count as drift.
+_DRIFT_ODDS = 0.05
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """A sine wave of any length or, if not `smooth`, any pattern over a whole number of periods."""
+
+    length: float
+    smooth: bool
+    prior: float
+
+    def columns(self, periods: Array) -> Array:
+        if not self.smooth:
+            return np.eye(int(self.length))[periods % int(self.length)]
+        angles = 2 * np.pi * periods / self.length
+        return np.c_[np.sin(angles), np.cos(angles)]
+
+
+def find_regime(track: Track) -> dict[str, Any]:
+    """The likeliest regime, the probability of each, and the cycle if one is likelier than not."""
+    found: dict[str, Any] = dict.fromkeys(
+        ["regime", "probabilities", "cycle", "cycle_low", "cycle_high", "cycle_probability"]
+    )
+    if len(track.periods) < LEAST_PERIODS:
+        return found
+    if track.surplus == -np.inf:
+        chances = dict.fromkeys(REGIMES, 0.0) | {"stationary": 1.0}
+        return found | {"regime": "stationary", "probabilities": chances, "cycle_probability": 0.0}
+
+    periods, points = track.periods, _moving(track.points)
+    weight = _independent_share(points)
+    slow = [(name, prior, Process(kernel, points)) for name, prior, kernel in _kernels(periods)]
+    walk = next(process for name, _, process in slow if name == "diffusive")
+    rough = {c: weight * walk.rough_evidence(c.columns(periods)) for c in _cycles(periods)}
+    shortlist = sorted(rough, key=lambda c: -rough[c] - np.log(c.prior))[:_SHORTLIST]
+
+    names, cycles, logs = [], [], []
+    for name, prior, process in slow:
+        for cycle in (None, *shortlist):
+            columns = cycle.columns(periods) if cycle else None
+            leads = columns is not None and (name == "bounded" or process.cycle_leads(columns))
+            odds = prior * (_CYCLE_ODDS * cycle.prior if cycle else 1)
+            names.append("periodic" if leads else name)
+            cycles.append(cycle)
+            logs.append(np.log(odds) + process.evidence(columns, weight))
+    still = -np.log(_DRIFT_ODDS) - np.clip(track.surplus, 0, 40) ** 2 / 2
+    *shares, stationary = softmax([*logs, still])
+    chances = dict.fromkeys(REGIMES, 0.0) | {"stationary": stationary}
+    by_cycle = dict.fromkeys(shortlist, 0.0)
+    for name, cycle, share in zip(names, cycles, shares, strict=True):
+        chances[name] += share
+        if cycle:
+            by_cycle[cycle] += share
+    regime, cyclic = max(chances, key=chances.__getitem__), min(sum(by_cycle.values()), 1.0)
+    found |= {"regime": regime, "probabilities": chances, "cycle_probability": cyclic}
+    if regime == "periodic" or (cyclic > 0.5 and regime != "stationary"):
+        found |= _length(max(by_cycle, key=by_cycle.__getitem__), rough)
+    return found
+
+
+def _moving(points: Array) -> Array:
+    sizes = np.sum(points**2, axis=0)
+    largest = np.argsort(-sizes)[:_MOST_COORDINATES]
+    return points[:, largest[sizes[largest] > 1e-12 * sizes.max()]]
+
+
+def _independent_share(points: Array) -> float:
+    """Coordinates that step together are one piece of evidence, not many."""
+    steps = np.diff(points, axis=0)
+    steps /= np.linalg.norm(steps, axis=0)
+    width = steps.shape[1]
+    by_chance = 1.5 * (width - 1) / len(steps)
+    return float(1 / max(1, np.sum((steps.T @ steps) ** 2) / width - by_chance))
+
+
+def _kernels(periods: Array) -> Iterator[tuple[str, float, Array]]:
+    """The slow parts that a path may have, with the regime and prior probability of each."""
+    time = (periods - periods[0]) / np.ptp(periods)
+    lags = np.abs(np.subtract.outer(periods, periods))
+    walk, line = np.minimum.outer(time, time), np.outer(time, time)
+    bend = walk**2 * (3 * np.maximum.outer(time, time) - walk) / 6
+    yield "bounded", 0.35, np.zeros(lags.shape)
+    # A pull back to the centre can be told from a walk only if it acts well within the record.
+    for persistence in (0.5, 0.75):
+        if len(periods) * (1 - persistence) >= 8:
+            yield "bounded", 0.05, persistence**lags
+    yield "diffusive", 0.25, walk
+    yield "linear", 0.2, line
+    yield "linear", 0.03, line + bend
+    # A classifier's trend flattens once the classes are well apart.
+    yield "linear", 0.02, line + 30 * bend
+
+
+def _cycles(periods: Array) -> list[Cycle]:
+    """All that the record holds twice."""
+    longest = min(np.ptp(periods) + 1, 2 * len(periods)) / 2
+    whole = np.arange(2, int(longest) + 1)
+    between = 1 / np.arange(1 / longest, 0.5, 1 / (10 * longest))
+    families = [(whole[whole <= _LONGEST_PATTERN], False), (whole[1:], True), (between, True)]
+    return [
+        Cycle(float(length), smooth, 1 / (3 * len(lengths)))
+        for lengths, smooth in families
+        for length in lengths
+    ]
+
+
+def _length(best: Cycle, rough: dict[Cycle, float]) -> dict[str, float]:
+    """The lengths near the best that a likelihood-ratio test at 95% would keep."""
+    kept = [
+        cycle.length
+        for cycle, evidence in rough.items()
+        if evidence > rough[best] - 1.92 and 0.7 < cycle.length / best.length < 1.4
+    ]
+    low, high, nearest = round(min(kept), 1), round(max(kept), 1), round(best.length)
+    length = nearest if low <= nearest <= high else round(best.length, 1)
+    return {"cycle": length, "cycle_low": low, "cycle_high": high}
