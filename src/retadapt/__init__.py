@@ -19,6 +19,7 @@ _HOMES = {
     "InputError": "_errors",
     "Outcome": "_agents.plan",
     "Plan": "_agents.plan",
+    "Predictive": "_agents.predictive.memory",
     "Quadratic": "_streams.quadratic",
     "ReproduceResult": "_reproduce.result",
     "SGD": "_learners.sgd.learner",
@@ -45,6 +46,7 @@ __all__ = [
     "InputError",
     "Outcome",
     "Plan",
+    "Predictive",
     "Quadratic",
     "ReproduceResult",
     "Table",
@@ -61,6 +63,7 @@ if _typing.TYPE_CHECKING:
     from retadapt._agents.agent import Agent
     from retadapt._agents.memories import Decay, Window
     from retadapt._agents.plan import Outcome, Plan
+    from retadapt._agents.predictive.memory import Predictive
     from retadapt._backtest.result import BacktestResult
     from retadapt._backtest.run import backtest
     from retadapt._compare.result import CompareResult

@@ -20,7 +20,8 @@ from retadapt._agents.agent import as_agent, pick_baseline
 from retadapt._arrays import Array
 from retadapt._backtest import advice
 from retadapt._backtest.agents import check_agent
-from retadapt._backtest.history import WARM_UP, History, parse_delay
+from retadapt._backtest.deploy import deploy
+from retadapt._backtest.history import WARM_UP, History, check_schedule, parse_delay
 from retadapt._backtest.models import choice, inputs
 from retadapt._backtest.rule import history_up_to
 from retadapt._backtest.run import backtest
@@ -96,10 +97,8 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
             table._arrivals,
             parse_delay(self.delay),
         )
-        now = len(history.periods)
-        model = choice.bind(learner, table, history, now, deployed=True)
-        model.prepare()
-        self._predictor = model.deploy(agent.memory, now)
+        schedule = check_schedule(self.horizon, self.refit_every, self.score_last)
+        self._predictor = deploy(learner, table, history, agent.memory, schedule, self.n_jobs or 1)
         self._layout = table._columns(
             () if isinstance(learner, str) else inputs.columns_named_by(learner)
         ).layout
@@ -228,11 +227,11 @@ class AdaptiveRegressor(RegressorMixin, _Adaptive):
 
     `estimator` is a scikit-learn regressor or pipeline (`Ridge()` by default), or the name of a
     built-in learner. `time` names the column of `X` that orders the rows, and needs `period`;
-    without it, rows are cut in the order given. A fixed `memory`, such as `"window:4"`, skips the
-    search. The other arguments are those of `Table` and `backtest`.
+    without it, rows are cut in the order given. A `memory`, such as `"window:4"` or `"predictive"`,
+    skips the search. The other arguments are those of `Table` and `backtest`.
 
     After `fit`, `memory_` names the memory, `backtest_` is the search's result if there was one,
-    and `estimator_` is the fitted copy of a scikit-learn estimator.
+    and `estimator_` is the fitted copy of a scikit-learn estimator, unless several are blended.
     """
 
     _TASK = "regression"

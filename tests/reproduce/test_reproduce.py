@@ -15,6 +15,7 @@ VERDICTS = {
     "displacement": "holds",
     "window-scaling": "holds",
     "best-window": "holds",
+    "forecasting": "holds",
 }
 
 

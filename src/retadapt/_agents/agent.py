@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from retadapt._agents.memories import AllHistory, Decay, Window, memory_label, memory_name
+from retadapt._agents.predictive.memory import Predictive
 from retadapt._agents.timeline import Timeline
 from retadapt._errors import InputError, one_of, unknown
 
@@ -16,6 +17,7 @@ _PRESETS: dict[str, tuple[Any, str]] = {
     "itl": (Window(1), "reset"),
     "warm": (Window(1), "keep"),
     "jtl": (AllHistory(), "keep"),
+    "predictive": (Predictive(), "keep"),
 }
 _FAMILIES: dict[str, tuple[Callable[..., Any], str]] = {
     "window": (Window, "window:4"),

@@ -26,6 +26,24 @@ class Plan:
     weights: Array
     keep: float = 1.0
     fresh: float = 0.0
+    # Parameters that take the place of the learner's own, before `keep` and `fresh` apply.
+    _start: Array | None = None
+    _observe: bool = False
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The mean loss of the samples drawn from the current task, as a quadratic about `parameters`.
+
+    `rows` is how many examples they were drawn from. Log loss has no `squared_error`.
+    """
+
+    parameters: Array
+    gradient: Array
+    curvature: Array
+    samples: int
+    rows: float = np.inf
+    squared_error: float | None = None
 
 
 @dataclass(frozen=True)

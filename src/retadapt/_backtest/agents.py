@@ -4,6 +4,7 @@ from typing import Any
 
 from retadapt._agents.agent import Agent, line_up, pick_baseline
 from retadapt._agents.memories import Decay, Window, memory_label
+from retadapt._agents.predictive.memory import Predictive
 from retadapt._agents.timeline import Timeline
 from retadapt._errors import InputError
 from retadapt._tables.periods import YEAR
@@ -29,6 +30,10 @@ def default_memories(timeline: Timeline) -> list[str]:
 
 def choose_agents(given: Any, baseline: Any, defaults: list[str]) -> tuple[list[Agent], Agent]:
     base = pick_baseline("jtl" if baseline is None else baseline, given)
+    if isinstance(base.memory, Predictive):
+        raise InputError(
+            "The baseline is a fixed memory, such as jtl. Name predictive in --agents."
+        )
     agents = line_up(defaults if given is None else given, [base])
     for agent in agents:
         check_agent(agent)
@@ -41,12 +46,15 @@ def check_agent(agent: Agent) -> None:
             f"{agent.name} has a learner of its own, which is for compare. Backtest each model in "
             "turn."
         )
-    if (agent.start != "keep" and agent.name != "itl") or hasattr(agent.memory, "_planner"):
+    only_plans = hasattr(agent.memory, "_planner") and agent.memory != Predictive()
+    if (agent.start != "keep" and agent.name != "itl") or only_plans:
         raise InputError(
             f"{agent.name} is for compare: backtest fits each model afresh on whole periods. "
-            "Use jtl, window:W or decay:H."
+            "Use jtl, window:W, decay:H or predictive."
         )
 
 
 def label(agent: Agent, timeline: Timeline) -> str:
+    if isinstance(agent.memory, Predictive):
+        return agent._title or "a blend of memories"
     return str(agent._title or memory_label(agent.memory, timeline))

@@ -10,6 +10,7 @@ import polars as pl
 
 from retadapt._agents.agent import Agent
 from retadapt._agents.memories import AllHistory, Decay, Window
+from retadapt._agents.predictive.memory import BELIEFS
 from retadapt._arrays import Array
 from retadapt._backtest import advice
 from retadapt._backtest.agents import label
@@ -117,6 +118,10 @@ class Analysis:
             units = pl.DataFrame({"group": groups.levels, "rows": sizes})
             frames["group"] = self._tidy(units, self.scores.by_group()).filter(pl.col("rows") > 0)
         return frames
+
+    def beliefs(self, by_period: Sequence[Array]) -> pl.DataFrame:
+        shares = pl.DataFrame(np.array(by_period), list(BELIEFS), orient="row")
+        return pl.DataFrame(self._periods).select("start").hstack(shares)
 
     def _tidy(self, units: pl.DataFrame, scores: Array) -> pl.DataFrame:
         gain = advice.gains(scores, scores[:, [self._base]], self.metric.greater_is_better)

@@ -15,7 +15,7 @@ from retadapt._results.parts import Picture
 
 def pictures(data: Data, frames: Mapping[str, pl.DataFrame]) -> dict[str, Picture]:
     noun = data["terms"]["period"]
-    return {
+    found = {
         "gain": Picture(
             "Gain against memory",
             f"Right of zero is better than {by_agent(data)[data['baseline']]['label']}; bars are "
@@ -38,6 +38,20 @@ def pictures(data: Data, frames: Mapping[str, pl.DataFrame]) -> dict[str, Pictur
             partial(_leader, data),
         ),
     }
+    if "belief" in frames:
+        found["beliefs"] = Picture(
+            "What predictive believed",
+            "The bands are the weight that it gave to short memories, to long ones, to memories "
+            f"that carry their latest errors forward (trend), and to {noun}s like the coming one "
+            "(season). It starts with equal trust in each memory.",
+            partial(_beliefs, data, frames["belief"]),
+        )
+    return found
+
+
+def _beliefs(data: Data, beliefs: pl.DataFrame, ax: Any) -> None:
+    drawing.belief_bands(ax, _starts(data), beliefs)
+    drawing.time_axis(ax, _starts(data), "share of weight")
 
 
 def _gain(data: Data, ax: Any) -> None:

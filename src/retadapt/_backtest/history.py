@@ -10,7 +10,7 @@ import numpy as np
 from retadapt._agents.memories import weigh
 from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array
-from retadapt._errors import InputError
+from retadapt._errors import InputError, whole
 from retadapt._tables.periods import Periods, Span
 from retadapt._text import count
 
@@ -173,6 +173,13 @@ class History:
 
 def as_indices(rows: Rows) -> Array:
     return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+
+
+def check_schedule(
+    horizon: int, refit_every: int, score_last: int | None
+) -> tuple[int, int, int | None]:
+    last = None if score_last is None else whole("score_last", score_last)
+    return whole("horizon", horizon), whole("refit_every", refit_every), last
 
 
 def parse_delay(delay: str | None) -> Span | None:

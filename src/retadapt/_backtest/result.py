@@ -24,7 +24,7 @@ class _StoredMemory:
 
 
 class BacktestResult(Result):
-    """How much history to train on. Frames go by `agent`, `period` or `group`."""
+    """How much history to train on. Frames go by `agent`, `period`, `group` or `belief`."""
 
     _KIND = "backtest"
 

@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 
 from retadapt._agents.agent import Agent
+from retadapt._agents.predictive.memory import Predictive
 from retadapt._backtest import agents as lineup
 from retadapt._backtest import walk
 from retadapt._backtest.analysis import Analysis
-from retadapt._backtest.history import WARM_UP, Fit, History, parse_delay
+from retadapt._backtest.blend.blender import Blender
+from retadapt._backtest.blend.pool import experts_for
+from retadapt._backtest.history import WARM_UP, Fit, History, check_schedule, parse_delay
 from retadapt._backtest.metrics import Metric, choose_metric
 from retadapt._backtest.models import choice
 from retadapt._backtest.result import BacktestResult
 from retadapt._backtest.scores import PooledScores, SummedScores
-from retadapt._errors import InputError, whole
+from retadapt._errors import InputError
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import announce
 from retadapt._runs.store import open_store
@@ -23,7 +26,6 @@ from retadapt._runs.workers import Workers
 from retadapt._studies.study import open_table
 from retadapt._text import count, series
 from retadapt._user_code import describe
-from retadapt._version import __version__
 
 
 def backtest(
@@ -54,16 +56,21 @@ def backtest(
     learner = choice.resolve(learner, table.task)
     scoring = choose_metric(metric, table._y, table._classes, greater_is_better, clip, notices)
     _check_probabilities(learner, scoring)
-    horizon, refit_every = whole("horizon", horizon), whole("refit_every", refit_every)
-    score_last = None if score_last is None else whole("score_last", score_last)
+    horizon, refit_every, score_last = check_schedule(horizon, refit_every, score_last)
     wait = parse_delay(delay)
     history = History(
         table._periods, table._clock, table._dated, table._weights, table._arrivals, wait
     )
     fits = history.schedule(horizon, refit_every, score_last)
-    field, base = lineup.choose_agents(agents, baseline, lineup.default_memories(history.timeline))
+    linear = choice.is_linear(learner)
+    defaults = lineup.default_memories(history.timeline) + ["predictive"] * linear
+    field, base = lineup.choose_agents(agents, baseline, defaults)
     model = choice.bind(learner, table, history, fits[0].at)
     notices += [*model.notices, *_cautions(model, history, field, fits, score_last)]
+    blender = None
+    if any(isinstance(agent.memory, Predictive) for agent in field):
+        blender = Blender(table, history, experts_for(table, history, horizon, linear))
+        notices += [] if linear else [_cost_of_blending(blender, field, fits)]
     announce(notices)
 
     walking = {
@@ -84,18 +91,16 @@ def backtest(
         "baseline": base.name,
         **walking,
     }
-    keys = {agent.name: fingerprint(__version__, agent.memory) for agent in field}
     extent = {"agents": {agent.name: fingerprint(agent.memory) for agent in field}}
     with (
         open_store(out, "backtest", fixed) as store,
         Workers(model, jobs, model.releases_gil) as workers,
     ):
         store.check_extent(extent)
-        memories = {keys[agent.name]: agent.memory for agent in field}
-        fitted = walk.fit_all(model, history, memories, fits, workers, store, progress)
+        memories = [agent.memory for agent in field]
         scores = (SummedScores if scoring.losses else PooledScores)(scoring, table, len(field))
-        for _, period, predicted in walk.predictions(
-            model, history, [fitted[keys[a.name]] for a in field], fits
+        for period, predicted in walk.predictions(
+            model, history, memories, blender, fits, workers, store, progress
         ):
             scores.add(history.periods.rows(period), predicted)
 
@@ -123,8 +128,11 @@ def backtest(
         written = ", ".join(
             f"{name}={value!r}" for name, value in arguments.items() if value is not None
         )
+        frames = analysis.frames() | (
+            {"belief": analysis.beliefs(blender.beliefs)} if blender else {}
+        )
         result = BacktestResult._build(
-            data, analysis.frames(), f"ra.backtest(table, learner=learner, {written})"
+            data, frames, f"ra.backtest(table, learner=learner, {written})"
         )
         result._write(store)
     return result
@@ -142,6 +150,16 @@ def _check_probabilities(learner: Any, metric: Metric) -> None:
         )
 
 
+def _cost_of_blending(blender: Blender, field: Sequence[Agent], fits: Sequence[Fit]) -> str:
+    added = sum(memory not in [agent.memory for agent in field] for memory in blender.memories)
+    return (
+        f"predictive blends {len(blender.memories)} memories of this model, which adds "
+        f"{count(added * len(fits), 'fit')} to this run. Deployed, it repeats this walk at each "
+        "training and asks every one for each prediction. --score-last and --refit-every "
+        "bound that."
+    )
+
+
 def _cautions(
     model: Any,
     history: History,
@@ -154,7 +172,8 @@ def _cautions(
         uneven = [
             a.name
             for a in field
-            if np.ptp(history.training_set(history.chunk_weights(a.memory, fits[-1].at))[1])
+            if not isinstance(a.memory, Predictive)
+            and np.ptp(history.training_set(history.chunk_weights(a.memory, fits[-1].at))[1])
         ]
         if uneven:
             notices.append(

@@ -4,12 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from retadapt._agents.predictive.memory import Predictive
 from retadapt._arrays import Array
+from retadapt._backtest.blend.blender import Blender
 from retadapt._backtest.history import Fit, History
 from retadapt._backtest.models.model import Model
+from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import progress_bar
 from retadapt._runs.store import Store
 from retadapt._runs.workers import Workers
+from retadapt._version import __version__
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ def _run_cell(model: Model, cell: _Cell) -> list[Array]:
     return model.fit(cell.memory, cell.fits)
 
 
-def fit_all(
+def _fit_all(
     model: Model,
     history: History,
     memories: Mapping[str, Any],
@@ -44,8 +50,7 @@ def fit_all(
         for first in range(0, len(fits), model.fits_per_cell):
             block = fits[first : first + model.fits_per_cell]
             if any(fit.at not in fitted[key] for fit in block):
-                # A fit has a cost of its own beside that of its rows; an average period stands for
-                # it.
+                # Beside its rows, a fit has a fixed cost, here that of four average periods.
                 rows = (history.chunk_weights(memory, block[-1].at) > 0) @ history.chunk_weight
                 cells.append(
                     _Cell(key, memory, block, len(block) * (rows + 4 * history.chunk_weight.mean()))
@@ -66,12 +71,37 @@ def fit_all(
 
 
 def predictions(
-    model: Model, history: History, fitted: Sequence[Mapping[int, Array]], fits: Sequence[Fit]
-) -> Iterator[tuple[Fit, int, Array]]:
-    """Each scored period in order, with its fit and every memory's predictions for it."""
+    model: Model,
+    history: History,
+    memories: Sequence[Any],
+    blender: Blender | None,
+    fits: Sequence[Fit],
+    workers: Workers,
+    store: Store,
+    progress: bool | None,
+) -> Iterator[tuple[int, Array]]:
+    """Each scored period in order, with every memory's predictions for it.
+
+    The `blender` makes those of a predictive memory. Its pool shares fits with the other memories.
+    """
+    fixed = [memory for memory in memories if not isinstance(memory, Predictive)]
+    needed = [*fixed, *(blender.memories if blender else ())]
+    keys = [fingerprint(__version__, memory) for memory in needed]
+    fitted = _fit_all(
+        model, history, dict(zip(keys, needed, strict=True)), fits, workers, store, progress
+    )
+    places = np.array([list(fitted).index(key) for key in keys])
+    is_fixed = np.array([not isinstance(memory, Predictive) for memory in memories])
     for fit in fits:
-        served = model.predict([by_fit[fit.at] for by_fit in fitted], fit)
+        served = model.predict([by_fit[fit.at] for by_fit in fitted.values()], fit)
+        recipe = blender.recipe(fit.at) if blender else None
         first = history.periods.bounds[fit.serves.start]
         for period in fit.serves:
-            start, stop = history.periods.bounds[period : period + 2] - first
-            yield fit, period, served[:, start:stop]
+            rows = slice(*history.periods.bounds[period : period + 2] - first)
+            predicted = np.empty((len(memories), *served[0, rows].shape))
+            predicted[is_fixed] = served[places[: len(fixed)], rows]
+            if blender and recipe:
+                predicted[~is_fixed] = blender.serve(
+                    recipe, period, served[places[len(fixed) :], rows]
+                )
+            yield period, predicted

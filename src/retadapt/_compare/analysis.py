@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from retadapt._agents.plan import curve_points
+from retadapt._agents.predictive.memory import BELIEFS
 from retadapt._arrays import Array
 from retadapt._compare.critical import Row, critical_duration
 from retadapt._compare.tuning import lifetime
@@ -109,7 +110,7 @@ class Analysis:
         return rows
 
     def frames(self) -> dict[str, pl.DataFrame]:
-        parts: dict[str, list[pl.DataFrame]] = {"seed": [], "task": [], "update": []}
+        parts: dict[str, list[pl.DataFrame]] = {"seed": [], "task": [], "update": [], "belief": []}
         lengths = self.about.timeline.lengths
         for run in self.runs.values():
             identity = {"agent": run.agent, "duration": run.duration}
@@ -128,6 +129,9 @@ class Analysis:
                     self.exact,
                 )
             parts["task"].append(pl.DataFrame({**identity, **tasks}))
+            if "beliefs" in run.records:
+                shares = dict(zip(BELIEFS, run.records["beliefs"].mean(axis=0).T, strict=True))
+                parts["belief"].append(pl.DataFrame({**identity, "task": tasks["task"], **shares}))
             if "curve" in run.records:
                 parts["update"].append(pl.DataFrame({**identity, **self._curve(run)}))
         return {name: pl.concat(frames) for name, frames in parts.items() if frames}

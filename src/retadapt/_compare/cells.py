@@ -91,7 +91,9 @@ class Bench:
         known = traits(trial.learner, self.stream)
         updates = (trial.duration or _SETTLING_UPDATES) * float(np.sum(self.stream.lengths))
         cost, size = updates * (known.update_cost or 1), known.most_seeds_per_cell
-        if known.update_cost:
+        if hasattr(trial.agent.memory, "_planner"):  # Its plans differ from seed to seed.
+            size = 1
+        elif known.update_cost:
             size = min(size, 2 ** int(np.log2(max(1, _CELL_COST / cost))))
         blocks: dict[int, list[int]] = {}
         for seed in seeds:

@@ -49,7 +49,21 @@ def pictures(view: View, frames: Mapping[str, pl.DataFrame]) -> dict[str, Pictur
         "and “tie” cannot be told from the best.",
         partial(_best, view),
     )
+    if "belief" in frames:
+        agent, duration = frames["belief"]["agent"][0], view.durations[len(view.durations) // 2]
+        found["beliefs"] = Picture(
+            f"What {agent} believed",
+            f"After each {view.task}, at {view.at(duration)}: the weight that it gave to "
+            "forecasts from the latest optima, from their long average, from a trend and from a "
+            "cycle. The bands are means over seeds.",
+            partial(_beliefs, view, frames["belief"].filter(agent=agent, duration=duration)),
+        )
     return found
+
+
+def _beliefs(view: View, beliefs: pl.DataFrame, ax: Any) -> None:
+    drawing.belief_bands(ax, beliefs["task"], beliefs)
+    drawing.label_axes(ax, view.task, "share of weight")
 
 
 def _duration_axis(view: View, ax: Any, y: str) -> None:

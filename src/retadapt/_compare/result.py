@@ -9,7 +9,10 @@ from retadapt._results.result import Result
 
 
 class CompareResult(Result):
-    """Who wins at which duration, and why. Frames go by `agent`, `seed`, `task` or `update`."""
+    """Who wins at which duration, and why.
+
+    Frames go by `agent`, `seed`, `task`, `update` or, with a predictive agent, `belief`.
+    """
 
     _KIND = "compare"
 

@@ -13,7 +13,7 @@ from retadapt._compare.analysis import Analysis, Run
 from retadapt._compare.cells import Bench, Trial
 from retadapt._compare.result import CompareResult
 from retadapt._errors import InputError, positive, whole
-from retadapt._learners.learner import Traits, fitted_to, traits
+from retadapt._learners.learner import Traits, check_pairing, fitted_to, traits
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import announce
 from retadapt._runs.store import open_store
@@ -60,11 +60,8 @@ def compare(
     shared, grid = _shared_learner(study, stream, learner, step_size, batch_size)
     learners = {a.name: shared if a.learner is None else _checked(a.learner, stream) for a in field}
     manner = _manner(learners.values(), shared, stream)
-    if manner.exact and (sampled := [a.name for a in field if hasattr(a.memory, "_planner")]):
-        raise InputError(
-            f"The exact learner cannot run {sampled[0]}, whose plans depend on the samples drawn. "
-            "Use --learner sgd."
-        )
+    for agent in field:
+        check_pairing(agent, learners[agent.name], stream)
     first_seed = whole(
         "first_seed", _first(first_seed, study.first_seed, 0), 0, tuning.MOST_SEED // 2
     )

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from retadapt._agents.agent import Agent
 from retadapt._agents.plan import Outcome, Plan
-from retadapt._errors import not_negative, positive, whole
+from retadapt._agents.predictive.memory import Predictive
+from retadapt._errors import InputError, not_negative, positive, whole
 
 
 class Learner(Protocol):
@@ -34,6 +36,8 @@ class Traits:
     most_seeds_per_cell: int = 1
     releases_gil: bool = False
     exact: bool = False
+    # Whether it reports a `Seen` and takes a start, as a forecast needs.
+    observes: bool = False
     stationary_note: str | None = None
     unit: str = "update"
     metric: str | None = None
@@ -47,6 +51,15 @@ def traits(learner: Any, stream: Any) -> Traits:
 def fitted_to(learner: Any, stream: Any) -> Any:
     """The learner with the defaults that depend on the stream filled in."""
     return learner._fitted_to(stream) if hasattr(learner, "_fitted_to") else learner
+
+
+def check_pairing(agent: Agent, learner: Any, stream: Any) -> None:
+    """Refuses, before any work, an agent that the learner could only run wrongly."""
+    if isinstance(agent.memory, Predictive) and not traits(learner, stream).observes:
+        raise InputError(
+            f"The {type(learner).__name__.lower()} learner cannot run {agent.name}, which "
+            "forecasts a linear model's optimum from the samples drawn. Use --learner sgd."
+        )
 
 
 def check_sgd_settings(learner: Any) -> None:

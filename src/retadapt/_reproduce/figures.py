@@ -25,12 +25,12 @@ def draw(chart: dict[str, Any], ax: Any) -> None:
     if entries:
         drawing.legend(ax, entries)
     if cells := chart["cells"]:
-        kinds = np.unique(cells["names"], return_inverse=True)[1]
+        kinds = cells.get("kinds") or np.unique(cells["names"], return_inverse=True)[1]
         drawing.text_map(ax, kinds, cells["names"], cmap="Pastel2", vmin=0, vmax=7)
         drawing.label_ticks(ax.xaxis, [_tick(x) for x in cells["x"]])
         drawing.label_ticks(ax.yaxis, [_tick(y) for y in cells["y"]])
     drawing.label_axes(ax, chart["x"], chart["y"])
 
 
-def _tick(value: float) -> str:
-    return f"{value:,g}"
+def _tick(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:,g}"

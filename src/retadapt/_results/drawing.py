@@ -117,6 +117,20 @@ def text_map(ax: Any, shades: Any, texts: Sequence[Sequence[str]], **colours: An
     ax.grid(False)
 
 
+def belief_bands(ax: Any, x: Any, shares: Any) -> None:
+    """`shares` has a column for each thing that a predictive agent can believe in."""
+    bands = {
+        "recent": ("recent history", ORANGE),
+        "history": ("long history", BLUE),
+        "trend": ("trend", GREEN),
+        "season": ("season", PINK),
+    }
+    labels, colours = zip(*bands.values(), strict=True)
+    drawn = ax.stackplot(x, *(shares[name] for name in bands), colors=colours, linewidth=0)
+    ax.margins(0)
+    legend(ax, dict(zip(labels, drawn, strict=True)))
+
+
 def time_values(starts: Sequence[Any]) -> Any:
     return np.array(starts, dtype="datetime64[s]" if isinstance(starts[0], str) else float)
 

@@ -8,6 +8,7 @@ AGENTS = {
     "window:W": "the last W tasks, or a span such as window:52w",
     "decay:H": "all history, with a half-life of H tasks or a span",
     "jtl": "all history",
+    "predictive": "what a model of the drift expects next, with nothing to tune",
     "…+reset": "any of these, with fresh parameters for each task",
     "…+shrink": "any of these, with shrink-and-perturb before each task",
 }
@@ -70,6 +71,7 @@ CLAIMS = {
     "displacement": ("Mean squared displacement has the exponents 0, 1 and 2", "Def. 33"),
     "window-scaling": ("A window's shift and instability follow the displacement", "Lemmas 34–36"),
     "best-window": ("Under controlled drift, a window beats both ITL and JTL", "A.7"),
+    "forecasting": ("Forecasting the next task beats the best window", "retadapt's own"),
 }
 
 

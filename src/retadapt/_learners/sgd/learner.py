@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from retadapt._agents.plan import Outcome, Plan, curve_points
-from retadapt._arrays import Purpose, keys
-from retadapt._errors import not_negative
+from retadapt._agents.plan import Outcome, Plan, Seen, curve_points
+from retadapt._arrays import Array, Purpose, keys
+from retadapt._errors import InputError, not_negative
 from retadapt._kernels.random import normals
 from retadapt._learners.learner import Traits, check_sgd_settings
 from retadapt._learners.sgd.quadratic import QuadraticDescent
@@ -16,6 +16,10 @@ from retadapt._learners.stability import default_step, example_of, spectra, step
 from retadapt._streams.table import TableStream
 
 Descent = QuadraticDescent | TableDescent
+
+# More samples than these would hardly sharpen a forecast's start.
+_SAMPLES_NOTED = 4000
+_MOST_FORECAST = 1000
 
 
 @dataclass(frozen=True)
@@ -48,18 +52,34 @@ class SGD:
         return state
 
     def learn(self, state: Descent, plan: Plan, updates: int) -> tuple[Descent, Outcome]:
+        if plan._start is not None:
+            state.parameters[:] = plan._start.reshape(state.parameters.shape)
         if plan.fresh:
             self._restart(state, plan.task, plan.keep, plan.fresh)
         edges = np.append(curve_points(updates), updates)
-        risks = state.descend(plan, edges, keys(state.seeds, Purpose.SAMPLES, plan.task))
-        return state, Outcome((risks * np.diff(edges)).sum(axis=1) / updates, risks)
+        risks, seen = self._descend(state, plan, edges, Purpose.SAMPLES)
+        return state, Outcome((risks * np.diff(edges)).sum(axis=1) / updates, risks, _seen=seen)
 
     def settle(self, state: Descent, plan: Plan) -> tuple[Descent, Outcome]:
         edges, enough = state.move_to_minimiser(plan)
-        _, early, late = state.descend(
-            plan, edges, keys(state.seeds, Purpose.SETTLING, plan.task)
-        ).T
-        return state, Outcome((early + late) / 2, settled=enough, _extras={"creep": late - early})
+        risks, seen = self._descend(state, plan, edges, Purpose.SETTLING)
+        _, early, late = risks.T
+        creep = {"creep": late - early}
+        return state, Outcome((early + late) / 2, settled=enough, _seen=seen, _extras=creep)
+
+    def _descend(
+        self, state: Descent, plan: Plan, edges: Array, purpose: Purpose
+    ) -> tuple[Array, Seen | None]:
+        size, noted = state.parameters[0].size, 0
+        if plan._observe:
+            if size > _MOST_FORECAST:
+                raise InputError(
+                    f"it can forecast {_MOST_FORECAST:,} parameters, and this model has {size:,}. "
+                    "Use --drop on columns with many levels."
+                )
+            noted = min(int(edges[-1]) * self.batch_size, _SAMPLES_NOTED + 20 * size)
+        risks = state.descend(plan, edges, keys(state.seeds, purpose, plan.task), noted)
+        return risks, state.seen(plan.task) if noted else None
 
     def _restart(self, state: Descent, task: int, keep: float, fresh: float) -> None:
         draw = normals(keys(state.seeds, Purpose.START, task), state.parameters[0].size)
@@ -81,9 +101,8 @@ class SGD:
             width = stream.train_x.shape[1]
             per_row = stream.outputs * (2 * width + (150 if stream.classes else 30))
             cost = self.batch_size * per_row + (0 if stream.classes else width**2 / 2)
-            return Traits(update_cost=cost, most_seeds_per_cell=256, releases_gil=True)
+            return Traits(cost, most_seeds_per_cell=256, releases_gil=True, observes=True)
         example = example_of(stream, "sgd")
         cost = self.batch_size * (spectra(example).shape[1] + 1) * 80
-        return Traits(
-            update_cost=cost, most_seeds_per_cell=256 if example is stream else 1, releases_gil=True
-        )
+        together = 256 if example is stream else 1
+        return Traits(cost, most_seeds_per_cell=together, releases_gil=True, observes=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from retadapt._agents.plan import Plan
+from retadapt._agents.plan import Plan, Seen
 from retadapt._arrays import Array, Purpose, generator
 from retadapt._learners.sgd import quadratic_kernel, settling
 from retadapt._learners.stability import refuse_unstable, step_limit
@@ -33,7 +33,8 @@ class QuadraticDescent:
         self.seeds = seeds
         self.parameters = np.zeros((len(seeds), self._optima.shape[2]))
 
-    def descend(self, plan: Plan, edges: Array, keys: Array) -> Array:
+    def descend(self, plan: Plan, edges: Array, keys: Array, noted: int) -> Array:
+        self._drawn = np.empty((noted, 2 * self.parameters.shape[1] + 1))
         risks: Array = quadratic_kernel.descend(
             self.parameters,
             self._optima,
@@ -47,8 +48,21 @@ class QuadraticDescent:
             self._batch_size,
             edges,
             keys,
+            self._drawn,
         )
         return risks
+
+    def seen(self, task: int) -> Seen:
+        """Of one seed, whose plan drew on the current task alone."""
+        theta = self.parameters[0].copy()
+        x, then, residuals = np.split(self._drawn, [len(theta), -1], axis=1)
+        if self._stream.noise == "additive":
+            # These samples are bare gradients, so their curvature is the loss's own.
+            root = self._roots[task if len(self._roots) > 1 else 0]
+            curvature = np.diag(root[0] ** 2) if len(root) < len(theta) else root @ root
+            return Seen(theta, (x + (theta - then) @ curvature).mean(axis=0), curvature, len(x))
+        now = residuals[:, 0] + np.einsum("ij,ij->i", x, theta - then)
+        return Seen(theta, now @ x / len(x), x.T @ x / len(x), len(x))
 
     def move_to_minimiser(self, plan: Plan) -> tuple[Array, bool]:
         """Returns how long to settle from there."""

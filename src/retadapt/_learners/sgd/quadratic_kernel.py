@@ -36,13 +36,19 @@ def descend(
     batch_size: int,
     edges: Array,
     keys: Array,
+    drawn: Array,
 ) -> Array:
-    """Updates each seed's `thetas` in place; returns its mean risk between each pair of `edges`."""
+    """Updates each seed's `thetas` in place; returns its mean risk between each pair of `edges`.
+
+    A sample's gradient is a residual times a vector x. As many of the first samples as `drawn` has
+    rows are written there: x, the parameters at the time, and the residual.
+    """
     seeds, dimension = thetas.shape
     risks = np.zeros((seeds, len(edges) - 1))
     error, whitened, x = np.empty(dimension), np.empty(dimension), np.empty(dimension)
     gradient, draws = np.empty(dimension), np.empty(dimension + 1)
     shares, aliases = alias_table(weights)
+    written = 0
     for seed in range(seeds):
         state, theta, optimum = (
             keys[seed],
@@ -76,6 +82,11 @@ def descend(
                             residual += x[i] * error[i]
                     for i in range(dimension):
                         gradient[i] += residual * x[i]
+                    if written < len(drawn):
+                        for i in range(dimension):
+                            drawn[written, i], drawn[written, dimension + i] = x[i], theta[i]
+                        drawn[written, -1] = residual
+                        written += 1
                 for i in range(dimension):
                     theta[i] -= step_size / batch_size * gradient[i]
             updates = edges[stretch + 1] - edges[stretch]

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.linalg import eigh
 
-from retadapt._agents.plan import Plan
+from retadapt._agents.plan import Plan, Seen
 from retadapt._arrays import Array
 from retadapt._errors import UnstableStepError
 from retadapt._kernels.lanes import aligned_zeros, padded
@@ -95,8 +95,8 @@ class TableDescent:
         if not stream.classes and step_size >= step_limits(stream, batch_size, weight_decay)[1]:
             raise self._diverged()
 
-    def descend(self, plan: Plan, edges: Array, keys: Array) -> Array:
-        bounds = self._stream.train_bounds
+    def descend(self, plan: Plan, edges: Array, keys: Array, noted: int) -> Array:
+        bounds, self._drawn = self._stream.train_bounds, np.empty(noted, dtype=np.int64)
         risks: Array = table_kernel.descend(
             self._thetas,
             self._packed.rows,
@@ -111,10 +111,34 @@ class TableDescent:
             self._batch_size,
             edges,
             keys,
+            self._drawn,
         )
         if not (np.abs(self.parameters).max() < _DIVERGED and risks.max() < _DIVERGED**2):
             raise self._diverged()
         return risks * self._stream.target_scale**2
+
+    def seen(self, task: int) -> Seen:
+        """Of one seed."""
+        stream, theta, own = self._stream, self.parameters[0].copy(), self._stream.train_rows(task)
+        drawn = self._drawn[(own.start <= self._drawn) & (self._drawn < own.stop)]
+        rows, times = np.unique(drawn, return_counts=True)
+        x, y, weights = stream.train_x[rows], stream.train_y[rows], times / max(len(drawn), 1)
+        squared_error = None
+        if stream.classes:
+            gradient = likelihood.loss_and_gradient(x, y, weights, theta)[1]
+            curvature = likelihood.hessian(x, weights, theta)
+        else:
+            residuals = x @ theta[0] - y
+            gradient, curvature = (weights * residuals) @ x, (x.T * weights) @ x
+            squared_error = float(weights @ residuals**2)
+        return Seen(
+            theta.ravel(),
+            (gradient + self._weight_decay * theta).ravel(),
+            curvature + max(self._weight_decay, 1e-9) * np.eye(theta.size),
+            len(drawn),
+            own.stop - own.start,
+            squared_error,
+        )
 
     def move_to_minimiser(self, plan: Plan) -> tuple[Array, bool]:
         """Returns how long to settle from there."""

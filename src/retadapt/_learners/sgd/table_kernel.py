@@ -112,11 +112,13 @@ def descend(
     batch_size: int,
     edges: Array,
     keys: Array,
+    drawn: Array,
 ) -> Array:
     """Updates each seed's `thetas` in place; returns its mean risk between each pair of `edges`.
 
     With probability `weights[i]`, a sample is one of the `sizes[i]` rows from `firsts[i]`.
     `held_out` is rows to classify, or for regression the factor that `_squared_error` takes.
+    The numbers of the first rows trained on are written to `drawn`, as many as it has room for.
     """
     seeds, outputs, width = thetas.shape
     risks = np.zeros((seeds, len(edges) - 1))
@@ -152,6 +154,8 @@ def descend(
                     scored, end = update + int(u * stratum), update + stratum
                 if update == scored:
                     risks[seed, stretch] += stratum * _log_loss(held_out, theta, target, scratch)
+            for b in range(min(batch_size, len(drawn) - update * batch_size)):
+                drawn[update * batch_size + b] = batch[b]
             _residuals(rows, batch, theta, target, classify, scratch, residuals)
             _step(rows, batch, residuals, theta, rate, shrink)
         for stretch in range(len(edges) - 1):

@@ -1,0 +1,1 @@
+"""The `predictive` agent of `backtest`: many memories, blended by their past errors."""
