@@ -16,6 +16,7 @@ import retadapt as ra
 from benchmarks.backtest import TWELVE
 from benchmarks.measure import Finding, command
 from benchmarks.tables import drifting_table
+from retadapt._studies.study import open_study
 
 PERIODS, ROWS, FEATURES = 60, 200, 8
 CYCLES = (2, 3, 4, 6, 7, 12, 20)
@@ -55,13 +56,9 @@ def table_of(
     )
 
 
-def regret(source: ra.Table | Path, memory: str) -> float:
+def regret(table: ra.Table, memory: str) -> float:
     """How much more loss the memory has than the best of twelve fixed ones, in percent."""
-    if isinstance(source, Path):
-        from retadapt._studies.study import open_study
-
-        source = open_study(source).stream
-    frame = ra.backtest(source, agents=[*TWELVE, memory], jobs=1).to_frame()
+    frame = ra.backtest(table, agents=[*TWELVE, memory], jobs=1).to_frame()
     scores = dict(frame.select("agent", "score").iter_rows())
     return 100 * (scores[memory] / min(scores[agent] for agent in TWELVE) - 1)
 
@@ -111,11 +108,12 @@ def timed() -> Iterator[Finding]:
 
 def own(folder: Path) -> Iterator[Finding]:
     for study in sorted(folder.glob("*.toml")):
-        result = ra.diagnose(study)
+        table = open_study(study).stream
+        result = ra.diagnose(table)
         elapsed, _ = command(["diagnose", study])
         yield Finding(f"diagnose {study.stem}", str(result.regime), elapsed, "s", at_most=5)
         yield Finding(
-            "… memory's loss above the best", result.memory, regret(study, result.memory), "%"
+            "… memory's loss above the best", result.memory, regret(table, result.memory), "%"
         )
 
 

@@ -47,7 +47,8 @@ class Displacement:
 
     def exponent(self) -> dict[str, float]:
         partial = np.array([self._exponent(curve) for curve in self._partial])
-        return _interval("exponent", self._exponent(self.curve), _margin(partial))
+        found = _interval("exponent", self._exponent(self.curve), _margin(partial))
+        return {key: np.clip(value, _EXPONENTS[0], _EXPONENTS[-1]) for key, value in found.items()}
 
     def _mean(self, kept: Array) -> Array:
         pairs = np.bincount(self._lags[kept])

@@ -126,4 +126,9 @@ def _cautions(source: Source, data: dict[str, Any]) -> list[str]:
         notices.append(f"Only the last {MOST_PERIODS:,} {noun}s are read.")
     if data["regime"] and data["periods"] < _AMPLE_PERIODS:
         notices.append(f"With under {_AMPLE_PERIODS} {noun}s, regimes are hard to tell apart.")
+    if data["exponent"] and data["displacement"][0]["displacement"] < 0.05 * data["noise"]:
+        notices.append(
+            f"Noise hides the drift from one {noun} to the next, so the exponent and the critical "
+            "duration may be too high. A longer --period gives each fit more rows."
+        )
     return notices

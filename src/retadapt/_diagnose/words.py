@@ -48,7 +48,10 @@ def _details(data: Data) -> list[str]:
         return [sure]
     beside = data["cycle"] and data["regime"] != "periodic"
     starts = [str(change["start"]) for change in data["changes"]]
-    changes = f"at {series(starts)}" if len(starts) <= _CHANGES_NAMED else f"{len(starts)} times"
+    place = f"in the {terms['period']} from" if _is_table(data) else "in task"
+    changes = (
+        f"{place} {series(starts)}" if len(starts) <= _CHANGES_NAMED else f"{len(starts)} times"
+    )
     return [
         sure,
         f"It also has a cycle of {terms['cycle']}." if beside else "",
