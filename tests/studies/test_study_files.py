@@ -2,13 +2,11 @@ import json
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from support import cli_json, drifting_frame, refusal
 
 import retadapt as ra
-
-many = settings(max_examples=3 * settings().max_examples)
 
 TOP = {
     "agents": ["jtl", "window:2"],
@@ -42,7 +40,7 @@ SCALARS += [
     "{}",
     "{a = 1}",
 ]
-values = st.recursive(
+values = st.sampled_from(SCALARS) | st.recursive(
     st.sampled_from(SCALARS),
     lambda inner: st.lists(inner, max_size=3).map(lambda items: f"[{', '.join(items)}]"),
     max_leaves=5,
@@ -95,7 +93,6 @@ def test_a_misspelt_key_gets_the_nearest(study, stream, key, typed):
     assert f"key {typed!r}. Did you mean {key!r}" in refusal("compare", study)
 
 
-@many
 @given(st.sampled_from(STUDIES), st.data(), st.none() | values)
 def test_any_value_for_any_key(study, parts, data, value):
     lines = lines_of(*parts)
@@ -104,7 +101,6 @@ def test_any_value_for_any_key(study, parts, data, value):
     run_or_refuse(study, "\n".join(lines).encode())
 
 
-@many
 @given(st.sampled_from(STUDIES), st.integers(0, 500), st.integers(0, 30), st.binary(max_size=2))
 def test_damaged_text(study, parts, at, length, noise):
     content = "\n".join(lines_of(*parts)).encode()

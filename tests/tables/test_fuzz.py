@@ -74,9 +74,13 @@ def test_odd_cells(folder, columns, size, separator, options, spelling):
 
 
 @many
-@given(st.lists(cell | st.sampled_from([*",;\t\n\n{}[]:", '{"y":', "sep="])), some_of(SPELLINGS, 1))
-def test_odd_text(folder, pieces, spelling):
-    read_or_refuse(save(folder, "".join(pieces)), **spelling)
+@given(
+    st.sampled_from(["", "y\n", "x,y\n1,2\n", "x;y\n1;2\n", '{"y": 1}\n{"y": 2, "x": ']),
+    st.lists(cell | st.sampled_from([*",;\t\n\n{}[]:", '{"y":', "sep=", "\n3,4", '"\\ud800"}'])),
+    st.just({}) | some_of(SPELLINGS, 1),
+)
+def test_odd_text(folder, start, pieces, spelling):
+    read_or_refuse(save(folder, start + "".join(pieces)), **spelling)
 
 
 @many
@@ -116,9 +120,9 @@ def test_periods(text):
 
 @many
 @given(
-    st.sampled_from(["window", "decay", "jtl", "itl", "predictive", "WARM ", "", ","]),
-    st.lists(spans, max_size=2),
-    st.sampled_from(["", "", "", "+reset", "+shrink", "+", "+x+y"]),
+    st.sampled_from(["window", "decay", " Window", "Decay ", "jtl", "predictive", ""]),
+    st.tuples(numbers | spans) | st.lists(spans, max_size=2),
+    st.just("") | st.sampled_from(["+reset", "+shrink", "+", "+x+y"]),
 )
 def test_agent_names(family, arguments, start):
     with suppress(ra.InputError):

@@ -93,6 +93,7 @@ def test_the_option_named_settles_the_doubt(tmp_path, text, asked, cause, option
         (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR", "not a text table"),
         (b"\x28\xb5\x2f\xfd\x00", "zstdcat"),
         ('{"y": 1}\n{"y": 2,}\n', "not valid JSON at line 2"),
+        pytest.param('{"y":' * 10**5 + "1" + "}" * 10**5, "nested too deeply", id="deep"),
         ("x,y\n1,NA\n", "No row has a target"),
     ],
 )

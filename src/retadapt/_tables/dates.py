@@ -120,6 +120,8 @@ def by_fields(reader: ColumnReader, text: pl.Series, name: str) -> tuple[pl.Data
 
 def _rewritten(text: pl.Series) -> pl.Series:
     text = text.str.normalize("NFKC").str.to_lowercase()
+    if text.str.contains(_STAMP).all():
+        return text
     if text.str.contains(_ISO_WEEK).all():
         weeks = text.str.replace(_ISO_WEEK, "${1}-${2}-${3}").str.replace(r"-$", "-1")
         return weeks.str.to_date("%G-%V-%u", strict=False).cast(pl.String)

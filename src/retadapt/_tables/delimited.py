@@ -19,14 +19,13 @@ from retadapt._tables.grid import (
     find_layout,
     looks_like_value,
     names_column,
+    plain_type,
     stack,
 )
 from retadapt._tables.notes import Notes
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _NOT_TEXT = re.compile(rb"\s*<(?:!doctype|html|table|\?xml)|%PDF-|.{0,4}PNG\n", re.IGNORECASE)
-_PLAIN_NUMBER = r"^-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][-+]?\d+)?$"
-_SURELY_DECIMAL = r"^-?0\.|\.(?:\d{1,2}|\d{4,})$"
 
 
 def read_delimited(
@@ -156,14 +155,8 @@ def _has_loose_quotes(block: bytes, separator: str) -> bool:
 
 def _plain_columns(sample: pl.DataFrame) -> dict[str, Any]:
     """The columns whose numbers have only one reading, with their types."""
-    plain: dict[str, Any] = {}
-    for cells in (column.drop_nulls() for column in sample.drop(LINE)):
-        if not cells.is_empty() and cells.str.contains(_PLAIN_NUMBER).all():
-            if cells.str.contains(_SURELY_DECIMAL).any():
-                plain[cells.name] = pl.Float64
-            elif not cells.str.contains(r"[.eE]").any():
-                plain[cells.name] = pl.Int64  # So that a later 1.234 stays text, to be settled.
-    return plain
+    types = {column.name: plain_type(column) for column in sample.drop(LINE)}
+    return {name: kind for name, kind in types.items() if kind}
 
 
 def _as_numbers(part: pl.DataFrame, types: dict[str, Any]) -> pl.DataFrame:

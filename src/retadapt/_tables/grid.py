@@ -21,6 +21,8 @@ _ONLY_SEPARATORS = r"^[,;|\t ]*$"
 _VALUE = r"[-+−(]?[$€£]?[.,]?\d[\d\s.,:/'’TZeE+-]*[%)€]?"
 _TOTAL = r"(?i)^(?:(?:grand )?totals?|sum|summe|gesamt|totale|totaal|合計|合计)\s*:?$"
 _FOOTER_ROWS = 20
+_PLAIN_NUMBER = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?$"
+_SURELY_DECIMAL = r"^-?0\.|\.(?:[0-9]{1,2}|[0-9]{4,})$"
 
 
 def fold(name: str) -> str:
@@ -47,6 +49,15 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String)
 
 
+def plain_type(cells: pl.Series) -> type[pl.DataType] | None:
+    """The type of text whose numbers have only one reading, and None for other text."""
+    if not (cells.count() and cells.str.contains(_PLAIN_NUMBER).all()):
+        return None
+    if cells.str.contains(_SURELY_DECIMAL).any():
+        return pl.Float64
+    return None if cells.str.contains(r"[.eE]").any() else pl.Int64
+
+
 def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """A column that is text in any frame is text in all."""
     text = {name for frame in frames for name, kind in frame.schema.items() if kind == pl.String}
@@ -69,13 +80,14 @@ class Layout:
         text = pl.col(pl.String).str.strip_chars(_PADDING)
         cells = cells.with_columns(pl.when(~text.str.contains(_ONLY_SEPARATORS)).then(text))
         cells = self._skip(cells, pl.all_horizontal(pl.exclude(LINE).is_null()), "empty row")
+        schema = cells.schema
         for row in self.heading:
             written = {str(index): cell.lower() for index, cell in enumerate(row) if cell}
-            if all(cells.schema[column] == pl.String for column in written):
+            if all(schema[column] == pl.String for column in written):
                 same = [pl.col(c).str.to_lowercase().eq_missing(n) for c, n in written.items()]
                 if cells.select(same[0].any()).item():
                     cells = self._skip(cells, pl.all_horizontal(same), "repeat", "of the header")
-        if cells.schema["0"] != pl.String or len(self.names) < 2 + self.target_is_first:
+        if schema["0"] != pl.String or len(self.names) < 2 + self.target_is_first:
             return cells
         first, alone = pl.col("0"), pl.all_horizontal(pl.exclude("0", LINE).is_null())
         comment = first.str.contains(r"^#+ ") & pl.col(str(len(self.names) - 1)).is_null()

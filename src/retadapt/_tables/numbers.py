@@ -7,7 +7,7 @@ import polars as pl
 
 from retadapt._arrays import Array
 from retadapt._errors import InputError
-from retadapt._tables.grid import as_text
+from retadapt._tables.grid import as_text, plain_type
 from retadapt._tables.reading import Dialect, RawTable
 
 # "None" and "-" can be honest categories, so they mean "no value" only among numbers and dates.
@@ -105,6 +105,8 @@ class ColumnReader:
             return column.dt.total_milliseconds() / 1000
         if column.dtype != pl.String and not required:
             return None
+        if column.dtype == pl.String and self.dialect.decimal != "," and plain_type(column):
+            return self._usable(column.cast(pl.Float64))
         if required and (truths := self.truths(name)) is not None:
             return truths
         text = self.text_of_values(name)

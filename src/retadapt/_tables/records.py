@@ -1,6 +1,5 @@
 """Reads JSON Lines, and JSON that holds a list of records or of columns."""
 
-import io
 import json
 import re
 from collections.abc import Iterator
@@ -32,12 +31,14 @@ def read_json(text: bytes, name: str) -> pl.DataFrame:
 
 def _flat_lines(text: bytes) -> pl.DataFrame | None:
     """The usual case, which Polars reads many times faster. None for any other."""
-    if re.search(rb"(?:^|:)\s*\[|:\s*\{", text):
+    if not text.startswith(b"{"):
         return None
     try:
-        scan = pl.scan_ndjson(io.BytesIO(text), infer_schema_length=None)
-        limits.check_shape(text.count(b"\n"), len(scan.collect_schema()))
-        return scan.collect()
+        schema = pl.scan_ndjson(text, infer_schema_length=None).collect_schema()
+        if any(kind.is_nested() for kind in schema.values()):
+            return None
+        limits.check_shape(text.count(b"\n"), len(schema))
+        return pl.read_ndjson(text, schema=schema)
     except pl.exceptions.PolarsError:
         return None
 
