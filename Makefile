@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test bench
+.PHONY: demo test bench avalanche
 
 # Starts afresh, so that the demo always shows a whole run.
 demo: .venv/.core
@@ -18,6 +18,11 @@ test: .venv/.everything
 
 bench: .venv/.everything
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# A peer for the benchmark. It needs torchvision, so it has an environment of its own (6 GB).
+avalanche:
+	$(PYTHON) -m venv .venv-avalanche
+	.venv-avalanche/bin/python -m pip install --quiet avalanche-lib torch==2.14.1 torchvision==0.29.1
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -5,7 +5,7 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
-GROUPS = ["sgd", "exact", "backtest", "advice", "predictive", "diagnose", "large"]
+GROUPS = ["sgd", "exact", "backtest", "advice", "predictive", "diagnose", "networks", "large"]
 
 print("| What | Measured | Figure | Target | |\n|---|---|---|---|---|")
 for group in sys.argv[1:] or GROUPS:

@@ -21,7 +21,9 @@ _HOMES = {
     "Plan": "_agents.plan",
     "Predictive": "_agents.predictive.memory",
     "Quadratic": "_streams.quadratic",
+    "Replay": "_agents.baselines",
     "ReproduceResult": "_reproduce.result",
+    "Reservoir": "_agents.baselines",
     "SGD": "_learners.sgd.learner",
     "Table": "_tables.table",
     "Window": "_agents.memories",
@@ -48,7 +50,9 @@ __all__ = [
     "Plan",
     "Predictive",
     "Quadratic",
+    "Replay",
     "ReproduceResult",
+    "Reservoir",
     "Table",
     "Window",
     "__version__",
@@ -61,6 +65,7 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from retadapt._agents.agent import Agent
+    from retadapt._agents.baselines import Replay, Reservoir
     from retadapt._agents.memories import Decay, Window
     from retadapt._agents.plan import Outcome, Plan
     from retadapt._agents.predictive.memory import Predictive

@@ -25,7 +25,7 @@ def walk(
 ) -> Iterator[Mapping[str, Any]]:
     """A record for each task. With no duration, every task is left to settle."""
     timeline = about(stream).timeline
-    planner = planner_for(agent.memory, timeline, seeds)
+    planner = planner_for(agent.memory, timeline)
     keep, fresh = STARTS[agent.start]
     state = learner.begin(stream, seeds)
     try:

@@ -16,6 +16,7 @@ VERDICTS = {
     "window-scaling": "holds",
     "best-window": "holds",
     "forecasting": "holds",
+    "networks": "holds",
 }
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from retadapt._agents.baselines import Penalty, Replay, Reservoir
 from retadapt._agents.memories import AllHistory, Decay, Window, memory_label, memory_name
 from retadapt._agents.predictive.memory import Predictive
 from retadapt._agents.timeline import Timeline
@@ -22,6 +24,10 @@ _PRESETS: dict[str, tuple[Any, str]] = {
 _FAMILIES: dict[str, tuple[Callable[..., Any], str]] = {
     "window": (Window, "window:4"),
     "decay": (Decay, "decay:2"),
+    "replay": (Replay, "replay:0.5"),
+    "reservoir": (Reservoir, "reservoir:500"),
+    "ewc": (partial(Penalty, "ewc"), "ewc:10"),
+    "l2init": (partial(Penalty, "l2init"), "l2init:0.01"),
 }
 
 

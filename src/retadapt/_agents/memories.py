@@ -67,7 +67,7 @@ class Decay:
         return f"decay:{self.half_life}".removesuffix(".0")
 
     def weights(self, ages: Array) -> Array:
-        return 0.5 ** (np.asarray(ages) / _in_tasks(self.half_life, self.name))
+        return 0.5 ** (np.asarray(ages) / max(_in_tasks(self.half_life, self.name), 1e-9))
 
     def _label(self, timeline: Timeline) -> str:
         return "half-life of " + _words(self.half_life, timeline)

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from retadapt._agents.memories import weigh
+from retadapt._agents.memories import Window, weigh
 from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array
 
@@ -29,6 +29,11 @@ class Plan:
     # Parameters that take the place of the learner's own, before `keep` and `fresh` apply.
     _start: Array | None = None
     _observe: bool = False
+    # If set, samples of past tasks come from a reservoir of this many of their examples.
+    _reservoir: int | None = None
+    _penalty: tuple[str, float] | None = None
+    # No later plan will draw on a task before this one.
+    _oldest_needed: int = 0
 
 
 @dataclass(frozen=True)
@@ -85,14 +90,15 @@ class FixedPlanner:
     def plan(self, task: int) -> Plan:
         tasks, weights = weigh(self._memory, self._timeline, self._tasks[: task + 1])
         weights = weights * self._timeline.lengths[tasks]
-        return Plan(task, tasks, weights / weights.sum())
+        oldest = int(tasks[0]) if isinstance(self._memory, Window) else 0
+        return Plan(task, tasks, weights / weights.sum(), _oldest_needed=oldest)
 
     def observe(self, seen: Any) -> Mapping[str, Array]:
         return {}
 
 
-def planner_for(memory: Any, timeline: Timeline, seeds: tuple[int, ...]) -> Planner:
+def planner_for(memory: Any, timeline: Timeline) -> Planner:
     if hasattr(memory, "_planner"):
-        planner: Planner = memory._planner(timeline, seeds)
+        planner: Planner = memory._planner(timeline)
         return planner
     return FixedPlanner(memory, timeline)

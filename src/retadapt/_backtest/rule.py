@@ -40,7 +40,9 @@ def row_weights(
     source: Any, memory: Any, table: Mapping[str, Any], delay: str | None, as_of: Any
 ) -> Array:
     """One weight for each row of `source`, in its order. `table` is the backtest's settings."""
-    dialect = Dialect(date_format=table["date_format"], missing=tuple(table["missing"]))
+    dialect = Dialect(
+        date_format=table["date_format"], missing=tuple(table["missing"]), target=table["target"]
+    )
     reader = ColumnReader(raw := read(source, dialect), dialect)
     span, size = Span.parse(table["period"]), raw.frame.height
     times = Times(np.arange(size), np.ones(size, dtype=bool), dated=False)

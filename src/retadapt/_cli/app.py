@@ -69,6 +69,13 @@ def compare(
     no_settle: Annotated[
         bool, typer.Option("--no-settle", help="Skip stationary risk and all that needs it.")
     ] = False,
+    dataset: Annotated[
+        str | None,
+        option(
+            "For image streams: digits, fashion-mnist, or a folder of IDX or CIFAR files.", "NAME"
+        ),
+    ] = None,
+    device: Annotated[str | None, option("Where networks train: cpu or cuda.", "NAME")] = None,
     jobs: Jobs = None,
     out: Out = None,
     as_json: Json = False,
@@ -79,7 +86,7 @@ def compare(
         from retadapt._studies.study import open_study
 
         return ra.compare(
-            open_study(source, table),
+            open_study(source, table, dataset),
             agents=agents,
             baseline=baseline,
             learner=learner,
@@ -89,6 +96,7 @@ def compare(
             seeds=seeds,
             first_seed=first_seed,
             settle=not no_settle,
+            device=device,
             jobs=jobs,
             out=out,
         )

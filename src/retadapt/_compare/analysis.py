@@ -10,6 +10,7 @@ import polars as pl
 from retadapt._agents.plan import curve_points
 from retadapt._agents.predictive.memory import BELIEFS
 from retadapt._arrays import Array
+from retadapt._compare import accuracy
 from retadapt._compare.critical import Row, critical_duration
 from retadapt._compare.tuning import lifetime
 from retadapt._intervals import estimate, half_width
@@ -66,9 +67,9 @@ class Analysis:
         }
 
     def by_seed(self, run: Run) -> dict[str, Any]:
-        return {
-            name: None if v is None else self._lifetime(v) for name, v in self.by_task(run).items()
-        }
+        figures = self.by_task(run).items()
+        lifetimes = {name: None if v is None else self._lifetime(v) for name, v in figures}
+        return lifetimes | accuracy.by_seed(run.records)
 
     def results(self) -> list[Row]:
         rows = []
@@ -81,6 +82,8 @@ class Analysis:
                 "step_size": run.step_size,
                 "step_size_at_edge": run.at_edge,
             }
+            if "accuracies" in run.records:
+                row["accuracy_matrix"] = run.records["accuracies"].mean(axis=0).round(6)
             rows.append(row)
         return rows
 
@@ -134,7 +137,7 @@ class Analysis:
                 parts["belief"].append(pl.DataFrame({**identity, "task": tasks["task"], **shares}))
             if "curve" in run.records:
                 parts["update"].append(pl.DataFrame({**identity, **self._curve(run)}))
-        return {name: pl.concat(frames) for name, frames in parts.items() if frames}
+        return {name: pl.concat(frames, how="diagonal") for name, frames in parts.items() if frames}
 
     def _curve(self, run: Run) -> dict[str, Array]:
         updates = [

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from retadapt._agents.agent import Agent
+from retadapt._agents.baselines import Penalty, Reservoir
+from retadapt._agents.predictive.memory import Predictive
 from retadapt._errors import UnstableStepError
 from retadapt._learners.learner import traits
 from retadapt._lifetime import Records, live
@@ -91,8 +93,8 @@ class Bench:
         known = traits(trial.learner, self.stream)
         updates = (trial.duration or _SETTLING_UPDATES) * float(np.sum(self.stream.lengths))
         cost, size = updates * (known.update_cost or 1), known.most_seeds_per_cell
-        if hasattr(trial.agent.memory, "_planner"):  # Its plans differ from seed to seed.
-            size = 1
+        if isinstance(trial.agent.memory, (Penalty, Predictive, Reservoir)):
+            size = 1  # What these train on differs from seed to seed.
         elif known.update_cost:
             size = min(size, 2 ** int(np.log2(max(1, _CELL_COST / cost))))
         blocks: dict[int, list[int]] = {}

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from retadapt._compare import figures, words
+from retadapt._compare import accuracy, figures, words
 from retadapt._compare.view import View
 from retadapt._results.parts import Grid, Picture
 from retadapt._results.result import Result
@@ -30,7 +30,9 @@ class CompareResult(Result):
         return words.answer(View(self._data))
 
     def _grids(self) -> list[Grid]:
-        return words.grids(View(self._data))
+        view = View(self._data)
+        return words.grids(view) + accuracy.grids(view)
 
     def _pictures(self) -> dict[str, Picture]:
-        return figures.pictures(View(self._data), self._frames)
+        view = View(self._data)
+        return figures.pictures(view, self._frames) | accuracy.pictures(view)

@@ -2,25 +2,23 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from retadapt._agents.agent import Agent, agent_label, line_up, pick_baseline
 from retadapt._compare import search, tuning
 from retadapt._compare.analysis import Analysis, Run
 from retadapt._compare.cells import Bench, Trial
+from retadapt._compare.choices import checked, first_given, manner_of, shared_learner, sorted_values
 from retadapt._compare.result import CompareResult
-from retadapt._errors import InputError, positive, whole
-from retadapt._learners.learner import Traits, check_pairing, fitted_to, traits
+from retadapt._errors import whole
+from retadapt._learners.learner import Traits, check_pairing
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import announce
 from retadapt._runs.store import open_store
 from retadapt._runs.workers import Workers
 from retadapt._streams.stream import about
 from retadapt._streams.table import TableStream
-from retadapt._studies.study import Study, make_learner, open_study
+from retadapt._studies.study import open_study
 from retadapt._tables.table import Table
 from retadapt._text import series
 from retadapt._user_code import describe
@@ -40,6 +38,7 @@ def compare(
     step_size: float | Iterable[float] | None = None,
     batch_size: int | None = None,
     settle: bool = True,
+    device: str | None = None,
     jobs: int | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
@@ -54,16 +53,18 @@ def compare(
     known = about(stream)
     notices = list(known.notices)
     announce(notices)
-    named = _first(agents, study.agents, _DEFAULT_AGENTS)
-    base = pick_baseline(_first(baseline, study.baseline, "itl"), named)
+    named = first_given(agents, study.agents, _DEFAULT_AGENTS)
+    base = pick_baseline(first_given(baseline, study.baseline, "itl"), named)
     field = line_up(named, [base, Agent("warm")])
-    shared, grid = _shared_learner(study, stream, learner, step_size, batch_size)
-    learners = {a.name: shared if a.learner is None else _checked(a.learner, stream) for a in field}
-    manner = _manner(learners.values(), shared, stream)
+    shared, grid = shared_learner(study, stream, learner, step_size, batch_size, device)
+    learners = {
+        a.name: shared if a.learner is None else checked(a.learner, stream, device) for a in field
+    }
+    manner = manner_of(learners.values(), shared, stream)
     for agent in field:
         check_pairing(agent, learners[agent.name], stream)
     first_seed = whole(
-        "first_seed", _first(first_seed, study.first_seed, 0), 0, tuning.MOST_SEED // 2
+        "first_seed", first_given(first_seed, study.first_seed, 0), 0, tuning.MOST_SEED // 2
     )
     fixed = {
         "data": {**_brief(known.settings), "digest": fingerprint(stream)},
@@ -80,13 +81,13 @@ def compare(
         Workers(stream, jobs, manner.releases_gil) as workers,
     ):
         bench = Bench(stream, workers, store, progress)
-        lasting = _first(durations, study.durations)
+        lasting = first_given(durations, study.durations)
         if lasting is None:
             lasting = tuning.default_durations(bench, shared, manner)
-        lasting = _sorted("durations", lasting, lambda value: whole("A duration", value))
+        lasting = sorted_values("durations", lasting, lambda value: whole("A duration", value))
         count = whole(
             "seeds",
-            _first(seeds, study.seeds, tuning.default_seeds(stream, manner, lasting)),
+            first_given(seeds, study.seeds, tuning.default_seeds(stream, manner, lasting)),
             1,
             10**6,
         )
@@ -158,69 +159,9 @@ def _metric_name(words: str) -> str:
     return words.replace("mean squared error", "mse").replace(" ", "_")
 
 
-def _first(*choices: Any) -> Any:
-    return next((choice for choice in choices if choice is not None), None)
-
-
-def _sorted(name: str, given: Any, check: Any) -> list[Any]:
-    values = sorted(
-        {
-            check(value)
-            for value in (given if np.iterable(given) and not isinstance(given, str) else [given])
-        }
-    )
-    if not values:
-        raise InputError(f"No {name} are given. Give at least one.")
-    return values
-
-
 def _brief(settings: dict[str, Any]) -> dict[str, Any]:
     """Without long lists of numbers, which the digest stands for."""
     return {key: value for key, value in settings.items() if len(str(value)) < 2000}
-
-
-def _checked(learner: Any, stream: Any) -> Any:
-    learner = make_learner({}, learner) if isinstance(learner, str) else learner
-    if isinstance(learner, type) or not (hasattr(learner, "begin") and hasattr(learner, "learn")):
-        raise InputError(
-            f"{describe(learner)} is not a learner for compare: give an object with the methods "
-            "begin and learn. For a scikit-learn model, use backtest."
-        )
-    return fitted_to(learner, stream)
-
-
-def _shared_learner(
-    study: Study, stream: Any, learner: Any, step_size: Any, batch_size: int | None
-) -> tuple[Any, list[float]]:
-    """The learner of agents that bring none, and the grid of step sizes if there are several."""
-    if learner is None or isinstance(learner, str):
-        keys = {"kind": getattr(stream, "_usual_learner", "sgd"), **study.learner}
-        if isinstance(keys.get("step_size"), list):
-            step_size = _first(step_size, keys.pop("step_size"))
-        learner = make_learner(keys, learner)
-    grid = (
-        []
-        if step_size is None
-        else _sorted("step sizes", step_size, lambda v: positive("A step size", v))
-    )
-    if grid:
-        learner = tuning.with_setting(learner, "step_size", grid[0])
-    if batch_size is not None:
-        learner = tuning.with_setting(
-            learner, "batch_size", whole("batch_size", batch_size, 1, 10**6)
-        )
-    return _checked(learner, stream), grid if len(grid) > 1 else []
-
-
-def _manner(learners: Iterable[Any], shared: Any, stream: Any) -> Traits:
-    """The shared learner's traits, less what does not hold for every agent's."""
-    every = [traits(learner, stream) for learner in learners]
-    own = traits(shared, stream)
-    if any(known.exact != own.exact for known in every):
-        raise InputError(
-            "The exact learner has no seeds to pair, so all agents or none must use it."
-        )
-    return replace(own, releases_gil=all(known.releases_gil for known in every))
 
 
 def _run_trials(

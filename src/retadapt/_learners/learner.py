@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from retadapt._agents.agent import Agent
+from retadapt._agents.baselines import Penalty, Reservoir
+from retadapt._agents.memories import Window
 from retadapt._agents.plan import Outcome, Plan
 from retadapt._agents.predictive.memory import Predictive
 from retadapt._errors import InputError, not_negative, positive, whole
@@ -38,6 +40,9 @@ class Traits:
     exact: bool = False
     # Whether it reports a `Seen` and takes a start, as a forecast needs.
     observes: bool = False
+    stores_examples: bool = False
+    takes_penalties: bool = False
+    on_policy: bool = False
     stationary_note: str | None = None
     unit: str = "update"
     metric: str | None = None
@@ -55,11 +60,23 @@ def fitted_to(learner: Any, stream: Any) -> Any:
 
 def check_pairing(agent: Agent, learner: Any, stream: Any) -> None:
     """Refuses, before any work, an agent that the learner could only run wrongly."""
-    if isinstance(agent.memory, Predictive) and not traits(learner, stream).observes:
-        raise InputError(
-            f"The {type(learner).__name__.lower()} learner cannot run {agent.name}, which "
-            "forecasts a linear model's optimum from the samples drawn. Use --learner sgd."
+    known, memory = traits(learner, stream), agent.memory
+    reason = None
+    if isinstance(memory, Predictive) and not known.observes:
+        reason = "forecasts a linear model's optimum from the samples drawn. Use --learner sgd"
+    elif isinstance(memory, Reservoir) and not known.stores_examples:
+        reason = "keeps single examples, as from a table, images or an environment. Try replay:0.5"
+    elif isinstance(memory, Penalty) and not known.takes_penalties:
+        reason = "is a penalty for supervised networks. Use --learner mlp"
+    elif known.on_policy and memory != Window(1):
+        reason = (
+            "replays task 1 during task 2, "
+            "while an on-policy algorithm learns only from its latest "
+            "steps. Give it itl or warm, or use DQN or SAC"
         )
+    if reason:
+        name = type(learner).__name__.lower()
+        raise InputError(f"The learner {name} cannot run {agent.name} here, since it {reason}.")
 
 
 def check_sgd_settings(learner: Any) -> None:

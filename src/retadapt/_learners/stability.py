@@ -15,6 +15,10 @@ def example_of(stream: Any, learner: str) -> Quadratic | Drift:
     """The stream itself, or one draw of a user's stream, to read curvature and noise from."""
     if isinstance(stream, (Quadratic, Drift)):
         return stream
+    if usual := getattr(stream, "_usual_learner", None):
+        raise InputError(
+            f"The learner {learner} is for tables and quadratic streams. Use --learner {usual}."
+        )
     drawn = stream.draw(np.random.default_rng(0)) if hasattr(stream, "draw") else None
     if not isinstance(drawn, Quadratic) or len(drawn.lengths) != len(stream.lengths):
         raise InputError(

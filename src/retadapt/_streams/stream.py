@@ -86,6 +86,6 @@ def check_lengths(lengths: Any, tasks: int) -> Array:
     if not 2 <= tasks <= MOST_TASKS:
         raise InputError(f"A stream needs from 2 to {MOST_TASKS:,} tasks, and this has {tasks:,}.")
     checked = per_task("lengths", 1.0 if lengths is None else lengths, tasks)
-    if checked.min() <= 0 or checked.max() > 1e6:
-        raise InputError("lengths must be above 0 and at most a million. They are relative.")
+    if checked.min() < 1e-9 or checked.max() > 1e6:
+        raise InputError("lengths must lie between 1e-9 and a million. They are relative.")
     return checked

@@ -31,7 +31,7 @@ class TableStream:
             )
         bounds = np.r_[periods.bounds[firsts], table.rows]
         sizes = np.diff(bounds)
-        held_out = np.concatenate([_held_out(size) for size in sizes])
+        held_out = np.concatenate([held_out_mask(size) for size in sizes])
         self.lengths = sizes / sizes.mean()
         self.test_bounds = np.r_[0, np.cumsum(held_out)][bounds]
         self.train_bounds = bounds - self.test_bounds
@@ -96,7 +96,7 @@ def _firsts_of_tasks(sizes: Array) -> Array:
     return np.array(firsts, dtype=int)
 
 
-def _held_out(rows: int) -> Array:
+def held_out_mask(rows: int) -> Array:
     mask = np.zeros(rows, dtype=bool)
     blocks = np.array_split(mask, _BLOCKS)
     for block in _HELD_OUT:

@@ -9,6 +9,10 @@ AGENTS = {
     "decay:H": "all history, with a half-life of H tasks or a span",
     "jtl": "all history",
     "predictive": "what a model of the drift expects next, with nothing to tune",
+    "replay:S": "a share S of samples from the current task, the rest from all before it",
+    "reservoir:M": "half from the current task, half from M kept examples; also reservoir:M:S",
+    "ewc:L": "for networks: the current task, with elastic weight consolidation of strength L",
+    "l2init:L": "for networks: the current task, with a pull of strength L to the first weights",
     "…+reset": "any of these, with fresh parameters for each task",
     "…+shrink": "any of these, with shrink-and-perturb before each task",
 }
@@ -17,6 +21,9 @@ AGENTS = {
 LEARNERS = {
     "sgd": ("retadapt:SGD", "compiled SGD on a linear model"),
     "exact": ("retadapt:Exact", "the expected risk of sgd, on quadratic streams"),
+    "mlp": ("retadapt.torch:MLP", "a perceptron, on images and tables (extra torch)"),
+    "cnn": ("retadapt.torch:CNN", "a small convolutional network (extra torch)"),
+    "network": ("retadapt.torch:Network", "your own module, named in a study (extra torch)"),
 }
 MODELS = {
     "ridge": "ridge regression, the default for a number",
@@ -28,7 +35,14 @@ STREAM_KINDS = {
     "quadratic": "retadapt:Quadratic",
     "drift": "retadapt:Drift",
     "table": "retadapt:Table",
+    "rotated": "retadapt.torch:Rotated",
+    "permuted": "retadapt.torch:Permuted",
+    "swapped": "retadapt.torch:Swapped",
+    "split": "retadapt.torch:Split",
+    "folders": "retadapt.torch:Folders",
 }
+DATASETS = ("digits", "fashion-mnist")
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 
 FLIGHTS: dict[str, Any] = {"time": "scheduled", "target": "air_time", "period": "1w"}
 FLIGHTS_CREDIT = (
@@ -58,6 +72,10 @@ BUILT_IN: dict[str, tuple[dict[str, Any], str]] = {
     "diffusive": (_drifting(walk_std=0.1), "optima on a random walk"),
     "linear": (_drifting(trend=0.03), "optima on a steady trend"),
     "periodic": (_drifting(cycle_std=0.3, cycle=4), "optima that repeat every four tasks"),
+    "rotated": ({"stream": {"kind": "rotated"}}, "images that turn by 10° a task (extra torch)"),
+    "permuted": ({"stream": {"kind": "permuted"}}, "images with a shuffled box (extra torch)"),
+    "swapped": ({"stream": {"kind": "swapped"}}, "images whose labels swap in pairs (extra torch)"),
+    "split": ({"stream": {"kind": "split"}}, "images of two new classes a task (extra torch)"),
 }
 
 # Each claim's statement and source. Its place in the list is its number, so new ones go last.
@@ -72,6 +90,7 @@ CLAIMS = {
     "window-scaling": ("A window's shift and instability follow the displacement", "Lemmas 34–36"),
     "best-window": ("Under controlled drift, a window beats both ITL and JTL", "A.7"),
     "forecasting": ("Forecasting the next task beats the best window", "retadapt's own"),
+    "networks": ("A network has a critical duration, which falls as the shift grows", "images"),
 }
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from retadapt._errors import InputError, listing, one_of, unknown
 from retadapt._studies import catalogue
 from retadapt._tables import decoding
 from retadapt._tables.table import Table
-from retadapt._user_code import call_factory
+from retadapt._user_code import call_factory, import_object
 
 
 class Study(msgspec.Struct):
@@ -30,8 +31,10 @@ class Study(msgspec.Struct):
     baseline: str | None = None
 
 
-def open_study(source: Any, table_options: Mapping[str, Any] | None = None) -> Study:
-    """`source` is a built-in's name, a study file, a table's path, or already a stream."""
+def open_study(
+    source: Any, table_options: Mapping[str, Any] | None = None, dataset: str | None = None
+) -> Study:
+    """`source` is a built-in's name, a study file, a path to a table or images, or a stream."""
     if isinstance(source, Study):
         return source
     if not isinstance(source, (str, os.PathLike)):
@@ -41,15 +44,20 @@ def open_study(source: Any, table_options: Mapping[str, Any] | None = None) -> S
         study = _validate(_read_toml(Path(name)), name)
     elif name in catalogue.BUILT_IN and name != "flights":
         study = _validate(catalogue.BUILT_IN[name][0], name)
-    else:
+    elif _holds_images(Path(name)):
+        study = Study({"kind": "folders", "folder": os.path.abspath(name)})
+    elif dataset is None:
         return Study(open_table(name, options))
+    else:
+        raise InputError(f"--dataset is for image streams such as rotated, and {name} is not one.")
     keys = dict(study.stream)
     if "kind" not in keys:
         raise InputError(f"[stream] in {name} needs a kind: {listing(catalogue.STREAM_KINDS, 20)}.")
     kind = keys.pop("kind")
-    for key in {"path", "folder"} & set(keys):
-        if keys[key] != "flights":
+    for key in {"path", "folder", "dataset"} & set(keys):
+        if str(keys[key]).lower() not in ("flights", *catalogue.DATASETS):
             keys[key] = str(Path(name).parent / Path(str(keys[key])).expanduser())
+    keys |= {} if dataset is None else {"dataset": dataset}
     if kind == "table":
         path = keys.pop("path", None)
         if path is None:
@@ -63,6 +71,16 @@ def open_study(source: Any, table_options: Mapping[str, Any] | None = None) -> S
     else:
         study.stream = _construct(catalogue.STREAM_KINDS, kind, keys, "stream")
     return study
+
+
+def _holds_images(path: Path) -> bool:
+    """Whether a folder has images laid out as period/class/file, and no table of its own."""
+    try:
+        if not path.is_dir() or any(path.glob("*.[ct]sv*")) or any(path.glob("*.parquet")):
+            return False
+        return any(file.suffix.lower() in catalogue.IMAGE_SUFFIXES for file in path.glob("*/*/*"))
+    except (OSError, ValueError):
+        return False
 
 
 def open_table(source: Any, options: Mapping[str, Any] | None = None) -> Table:
@@ -93,14 +111,24 @@ def make_learner(keys: Mapping[str, Any], kind: str | None = None) -> Any:
     references = {name: reference for name, (reference, _) in catalogue.LEARNERS.items()}
     if kind is not None and kind != written:
         if ":" in kind:
-            return call_factory(kind)
+            return _own_learner(kind, {})
         if str(written).lower() in references:
             _check_keys(_resolve(references[written.lower()]), keys, "[learner]")
         wanted = inspect.signature(
             _resolve(references[one_of("learner", kind, references)])
         ).parameters
         keys = {key: value for key, value in keys.items() if key in wanted}
+    elif isinstance(written, str) and ":" in written:
+        return _own_learner(written, keys)
     return _construct(references, kind or written, keys, "learner")
+
+
+def _own_learner(reference: str, keys: dict[str, Any]) -> Any:
+    """A factory of PyTorch modules stands for a `Network` of them."""
+    made = call_factory(reference, **keys)
+    if hasattr(made, "named_parameters"):
+        return _resolve(catalogue.LEARNERS["network"][0])(partial(import_object(reference), **keys))
+    return made
 
 
 def _construct(references: Mapping[str, str], kind: Any, keys: dict[str, Any], table: str) -> Any:

@@ -36,7 +36,7 @@ class Predictive:
     def _label(self, timeline: Timeline) -> str:
         return "the forecast future"
 
-    def _planner(self, timeline: Timeline, seeds: tuple[int, ...]) -> Any:
+    def _planner(self, timeline: Timeline) -> Any:
         from retadapt._agents.predictive.planner import PredictivePlanner
 
         return PredictivePlanner(self.forecaster)

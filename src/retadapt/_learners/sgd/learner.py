@@ -101,7 +101,13 @@ class SGD:
             width = stream.train_x.shape[1]
             per_row = stream.outputs * (2 * width + (150 if stream.classes else 30))
             cost = self.batch_size * per_row + (0 if stream.classes else width**2 / 2)
-            return Traits(cost, most_seeds_per_cell=256, releases_gil=True, observes=True)
+            return Traits(
+                cost,
+                most_seeds_per_cell=256,
+                releases_gil=True,
+                observes=True,
+                stores_examples=True,
+            )
         example = example_of(stream, "sgd")
         cost = self.batch_size * (spectra(example).shape[1] + 1) * 80
         together = 256 if example is stream else 1

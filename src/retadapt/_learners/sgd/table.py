@@ -1,6 +1,7 @@
 """SGD's state on a table."""
 
 import threading
+from dataclasses import astuple
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
@@ -12,6 +13,7 @@ from retadapt._arrays import Array
 from retadapt._errors import UnstableStepError
 from retadapt._kernels.lanes import aligned_zeros, padded
 from retadapt._learners import likelihood
+from retadapt._learners.sampling import Sampler, Sources
 from retadapt._learners.sgd import settling, table_kernel
 from retadapt._learners.stability import default_step, round_down
 from retadapt._streams.table import TableStream
@@ -91,21 +93,22 @@ class TableDescent:
         self._thetas = aligned_zeros(len(seeds), stream.outputs, self._packed.rows.shape[1])
         self.parameters = self._thetas[:, :, : self._packed.width]
         self._minimiser = np.zeros(self.parameters.shape[1:])
-        self._history = 0
+        self._history, self._sampler = 0, Sampler(seeds[0])
         if not stream.classes and step_size >= step_limits(stream, batch_size, weight_decay)[1]:
             raise self._diverged()
 
     def descend(self, plan: Plan, edges: Array, keys: Array, noted: int) -> Array:
         bounds, self._drawn = self._stream.train_bounds, np.empty(noted, dtype=np.int64)
+        sources = self._sampler.sources(plan, np.diff(bounds))
         risks: Array = table_kernel.descend(
             self._thetas,
             self._packed.rows,
             self._packed.held_out[plan.task],
             self._packed.width,
             bool(self._stream.classes),
-            bounds[plan.tasks],
-            bounds[plan.tasks + 1] - bounds[plan.tasks],
-            plan.weights,
+            bounds[sources.tasks] + sources.firsts,
+            sources.sizes,
+            sources.weights,
             self._step_size,
             self._weight_decay,
             self._batch_size,
@@ -143,27 +146,24 @@ class TableDescent:
     def move_to_minimiser(self, plan: Plan) -> tuple[Array, bool]:
         """Returns how long to settle from there."""
         # Newton's method starts from the last minimiser, so the key covers all plans so far.
-        self._history = hash((self._history, plan.tasks.tobytes(), plan.weights.tobytes()))
+        sources = self._sampler.sources(plan, np.diff(self._stream.train_bounds))
+        self._history = hash((self._history, *(part.tobytes() for part in astuple(sources))))
         key = (self._history, self._step_size, self._weight_decay)
         if key not in self._packed.memo:
-            self._packed.memo[key] = self._solve(plan)
+            self._packed.memo[key] = self._solve(plan.task, sources)
         self._minimiser, edges, enough = self._packed.memo[key]
         self.parameters[:] = self._minimiser
         return edges, enough
 
-    def _solve(self, plan: Plan) -> tuple[Array, Array, bool]:
+    def _solve(self, task: int, sources: Sources) -> tuple[Array, Array, bool]:
         stream, decay = self._stream, max(self._weight_decay, 1e-9)
-        sizes = np.diff(stream.train_bounds)
-        per_row = np.zeros(len(sizes))
-        per_row[plan.tasks] = plan.weights / sizes[plan.tasks]
-        span = slice(plan.tasks[0], plan.tasks[-1] + 1)
-        rows = slice(stream.train_bounds[span.start], stream.train_bounds[span.stop])
-        x, y, weights = (
-            stream.train_x[rows],
-            stream.train_y[rows],
-            np.repeat(per_row[span], sizes[span]),
-        )
-        test = stream.test_x[stream.test_rows(plan.task)]
+        firsts, sizes = stream.train_bounds[sources.tasks] + sources.firsts, sources.sizes
+        rows: Any = slice(firsts[0], firsts[-1] + sizes[-1])
+        if rows.stop - rows.start != sizes.sum():
+            rows = np.repeat(firsts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+        x, y = stream.train_x[rows], stream.train_y[rows]
+        weights = np.repeat(sources.weights / sizes, sizes)
+        test = stream.test_x[stream.test_rows(task)]
         penalty = decay * np.eye(self._minimiser.size)
         if stream.classes:
 

@@ -1,0 +1,30 @@
+"""Lends the process's global random state to one seed, for code that knows no other."""
+
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+
+from retadapt._arrays import Purpose, generator
+
+
+@contextmanager
+def global_seed(seed: int, purpose: Purpose, task: int = 0) -> Iterator[None]:
+    """Seeds Python, NumPy and PyTorch, holds PyTorch to one thread, and puts all back after."""
+    number = int(generator(seed, purpose, task).integers(2**32))
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        random.seed(number)
+        np.random.seed(number)
+        if torch := sys.modules.get("torch"):
+            devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+            stack.enter_context(torch.random.fork_rng(devices=devices))
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+            torch.default_generator.manual_seed(number)
+            if devices:
+                torch.cuda.manual_seed_all(number)
+        yield

@@ -1,0 +1,36 @@
+"""A network's critical duration, on rotated and on permuted images."""
+
+from typing import Any
+
+from retadapt._reproduce.crossings import falling_crossings
+from retadapt._reproduce.evidence import Chart, Evidence
+from retadapt.torch import MLP, Permuted, Rotated
+from retadapt.torch._streams.collections import installed_fashion_mnist
+
+_DURATIONS, _SEEDS = [10, 100, 1000, 5000], 4
+_LEARNER = MLP(hidden=[16], step_size=0.1, batch_size=32)
+
+
+def test(jobs: int | None) -> Evidence:
+    """It downloads nothing, so without Fashion-MNIST it takes the digits."""
+    data: dict[str, Any] = {"dataset": "digits"}
+    boxes = (5, 7)
+    if installed_fashion_mnist():
+        data, boxes = {"dataset": "fashion-mnist", "side": 14, "train_size": 20_000}, (10, 12)
+    turned = {f"{degrees}° a task": Rotated(degrees=degrees, **data) for degrees in (5, 10)}
+    shuffled = {f"a box of {box}": Permuted(box=box, **data) for box in boxes}
+    checks, lines = falling_crossings(turned, _LEARNER, _DURATIONS, _SEEDS, jobs)
+    more_checks, more_lines = falling_crossings(
+        shuffled, _LEARNER, _DURATIONS, _SEEDS, jobs, len(lines)
+    )
+    return Evidence(
+        f"Ten tasks of {data['dataset']}, 16 hidden units, step 0.1, batch 32, {_SEEDS} seeds.",
+        checks + more_checks,
+        Chart(
+            "updates a task",
+            "TE of jtl, in error rate",
+            "Where a line passes zero, replay stops paying. A larger shift passes it sooner.",
+            lines + more_lines,
+            log="x",
+        ),
+    )

@@ -1,0 +1,26 @@
+"""Networks and image streams for `compare`. This is the extra `torch`."""
+
+from retadapt._errors import import_extra as _import_extra
+
+_import_extra("torch", "torch")
+
+from retadapt.torch._learners.network import CNN, MLP, Network  # noqa: E402
+from retadapt.torch._learners.trainer import Batch, Method, Trainer  # noqa: E402
+from retadapt.torch._streams.datasets import Datasets  # noqa: E402
+from retadapt.torch._streams.folders import Folders  # noqa: E402
+from retadapt.torch._streams.shifts import Permuted, Rotated, Split, Swapped  # noqa: E402
+
+__all__ = [
+    "CNN",
+    "MLP",
+    "Batch",
+    "Datasets",
+    "Folders",
+    "Method",
+    "Network",
+    "Permuted",
+    "Rotated",
+    "Split",
+    "Swapped",
+    "Trainer",
+]

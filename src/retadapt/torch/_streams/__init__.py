@@ -1,0 +1,1 @@
+"""Streams whose tasks are examples for a network."""
