@@ -11,7 +11,9 @@ _HOMES = {
     "AdaptiveRegressor": "_estimators",
     "Agent": "_agents.agent",
     "BacktestResult": "_backtest.result",
+    "CartPole": "_streams.cartpole",
     "CompareResult": "_compare.result",
+    "DQN": "_learners.control.dqn",
     "Decay": "_agents.memories",
     "DiagnoseResult": "_diagnose.result",
     "Drift": "_streams.quadratic",
@@ -35,11 +37,13 @@ _HOMES = {
 }
 
 __all__ = [
+    "DQN",
     "SGD",
     "AdaptiveClassifier",
     "AdaptiveRegressor",
     "Agent",
     "BacktestResult",
+    "CartPole",
     "CompareResult",
     "Decay",
     "DiagnoseResult",
@@ -77,11 +81,13 @@ if _typing.TYPE_CHECKING:
     from retadapt._diagnose.run import diagnose
     from retadapt._errors import InputError
     from retadapt._estimators import AdaptiveClassifier, AdaptiveRegressor
+    from retadapt._learners.control.dqn import DQN
     from retadapt._learners.exact.learner import Exact
     from retadapt._learners.sgd.learner import SGD
     from retadapt._load import load
     from retadapt._reproduce.result import ReproduceResult
     from retadapt._reproduce.run import reproduce
+    from retadapt._streams.cartpole import CartPole
     from retadapt._streams.quadratic import Drift, Quadratic
     from retadapt._tables.table import Table
 else:

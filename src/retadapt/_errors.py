@@ -65,6 +65,18 @@ def not_negative(name: str, value: Any) -> float:
     return float(value)
 
 
+def fraction(name: str, value: Any) -> float:
+    if not _is_finite(value) or not 0 <= value <= 1:
+        raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
+    return float(value)
+
+
+def widths(name: str, given: Any) -> tuple[int, ...]:
+    """The sizes of a network's layers."""
+    listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return tuple(whole(f"Each of {name}", width, 1, 10**4) for width in listed)
+
+
 def finite(name: str, value: Any) -> float:
     if not _is_finite(value):
         raise InputError(f"{name} must be a number, not {value!r}.")
@@ -82,5 +94,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise MissingExtraError(
             f"This needs the extra {extra!r}, and {error.name} is not installed. "
-            f'In a clone of retadapt, run: pip install ".[{extra}]"'
+            f'Run: pip install "retadapt[{extra}]"'
         ) from error

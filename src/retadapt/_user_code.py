@@ -46,6 +46,8 @@ def describe(thing: Any) -> Any:
         return thing.tolist()
     if isinstance(thing, (list, tuple)):
         return [describe(item) for item in thing]
+    if isinstance(thing, dict):
+        return {str(key): describe(value) for key, value in thing.items()}
     if hasattr(thing, "get_params") and not isinstance(thing, type):
         return " ".join(re.sub(r" at 0x\w+", "", repr(thing)).split())
     if dataclasses.is_dataclass(thing) and not isinstance(thing, type):

@@ -17,6 +17,7 @@ VERDICTS = {
     "best-window": "holds",
     "forecasting": "holds",
     "networks": "holds",
+    "control": "holds",
 }
 
 

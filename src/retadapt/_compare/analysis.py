@@ -1,5 +1,6 @@
 """From records to the decomposition of Lemma 15, for each seed, task and lifetime."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ import polars as pl
 from retadapt._agents.plan import curve_points
 from retadapt._agents.predictive.memory import BELIEFS
 from retadapt._arrays import Array
-from retadapt._compare import accuracy
+from retadapt._compare import accuracy, episodes
 from retadapt._compare.critical import Row, critical_duration
 from retadapt._compare.tuning import lifetime
 from retadapt._intervals import estimate, half_width
@@ -113,7 +114,7 @@ class Analysis:
         return rows
 
     def frames(self) -> dict[str, pl.DataFrame]:
-        parts: dict[str, list[pl.DataFrame]] = {"seed": [], "task": [], "update": [], "belief": []}
+        parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
         lengths = self.about.timeline.lengths
         for run in self.runs.values():
             identity = {"agent": run.agent, "duration": run.duration}
@@ -135,9 +136,12 @@ class Analysis:
             if "beliefs" in run.records:
                 shares = dict(zip(BELIEFS, run.records["beliefs"].mean(axis=0).T, strict=True))
                 parts["belief"].append(pl.DataFrame({**identity, "task": tasks["task"], **shares}))
+            if "returns" in run.records:
+                returns = episodes.columns(run.records["returns"], self.seeds)
+                parts["episode"].append(pl.DataFrame({**identity, **returns}))
             if "curve" in run.records:
                 parts["update"].append(pl.DataFrame({**identity, **self._curve(run)}))
-        return {name: pl.concat(frames, how="diagonal") for name, frames in parts.items() if frames}
+        return {name: pl.concat(frames, how="diagonal") for name, frames in parts.items()}
 
     def _curve(self, run: Run) -> dict[str, Array]:
         updates = [

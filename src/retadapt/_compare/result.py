@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from retadapt._compare import accuracy, figures, words
+from retadapt._compare import accuracy, episodes, figures, words
 from retadapt._compare.view import View
 from retadapt._results.parts import Grid, Picture
 from retadapt._results.result import Result
@@ -11,7 +11,7 @@ from retadapt._results.result import Result
 class CompareResult(Result):
     """Who wins at which duration, and why.
 
-    Frames go by `agent`, `seed`, `task`, `update` or, with a predictive agent, `belief`.
+    Frames go by `agent`, `seed` or `task` and, where they apply, `update`, `belief` or `episode`.
     """
 
     _KIND = "compare"
@@ -35,4 +35,5 @@ class CompareResult(Result):
 
     def _pictures(self) -> dict[str, Picture]:
         view = View(self._data)
-        return figures.pictures(view, self._frames) | accuracy.pictures(view)
+        usual = figures.pictures(view, self._frames)
+        return usual | accuracy.pictures(view) | episodes.pictures(view, self._frames)

@@ -112,3 +112,14 @@ def total(typing: Any, value: Any) -> Any:
         return builder.extract_element(vector, _INT(0))
 
     return types.float64(_LANES), emit
+
+
+@primitive
+def where_positive(typing: Any, test: Any, value: Any) -> Any:
+    """`value` in the lanes where `test` is above 0, and 0 in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        positive = builder.fcmp_unordered(">", arguments[0], _VECTOR(None))
+        return builder.select(positive, arguments[1], _VECTOR(None))
+
+    return value(test, value), emit

@@ -1,6 +1,7 @@
 """Where one seed's samples come from, for learners whose tasks have stored examples."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,9 +21,13 @@ class Sources:
     sizes: Array
     weights: Array
 
+    @cached_property
+    def _edges(self) -> Array:
+        return np.cumsum(self.weights)[:-1]
+
     def pick(self, uniforms: Array) -> tuple[Array, Array]:
         """A task and an example of it, for each pair of uniform numbers along the last axis."""
-        slots = np.searchsorted(np.cumsum(self.weights)[:-1], uniforms[..., 0], side="right")
+        slots = np.searchsorted(self._edges, uniforms[..., 0], side="right")
         within = (uniforms[..., 1] * self.sizes[slots]).astype(np.int64)
         return self.tasks[slots], self.firsts[slots] + within
 

@@ -11,6 +11,7 @@ from retadapt._arrays import Array
 from retadapt._errors import InputError
 
 MOST_TASKS = 20_000
+CONTROL_METRIC = "cost a step"
 
 
 class Stream(Protocol):

@@ -24,6 +24,8 @@ LEARNERS = {
     "mlp": ("retadapt.torch:MLP", "a perceptron, on images and tables (extra torch)"),
     "cnn": ("retadapt.torch:CNN", "a small convolutional network (extra torch)"),
     "network": ("retadapt.torch:Network", "your own module, named in a study (extra torch)"),
+    "dqn": ("retadapt:DQN", "compiled deep Q-learning, on cartpole"),
+    "sb3": ("retadapt.rl:SB3", "Stable-Baselines3's DQN or SAC, on environments (extra rl)"),
 }
 MODELS = {
     "ridge": "ridge regression, the default for a number",
@@ -40,6 +42,9 @@ STREAM_KINDS = {
     "swapped": "retadapt.torch:Swapped",
     "split": "retadapt.torch:Split",
     "folders": "retadapt.torch:Folders",
+    "cartpole": "retadapt:CartPole",
+    "pendulum": "retadapt.rl:pendulum",
+    "environment": "retadapt.rl:drift",
 }
 DATASETS = ("digits", "fashion-mnist")
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
@@ -76,6 +81,20 @@ BUILT_IN: dict[str, tuple[dict[str, Any], str]] = {
     "permuted": ({"stream": {"kind": "permuted"}}, "images with a shuffled box (extra torch)"),
     "swapped": ({"stream": {"kind": "swapped"}}, "images whose labels swap in pairs (extra torch)"),
     "split": ({"stream": {"kind": "split"}}, "images of two new classes a task (extra torch)"),
+    "cartpole": (
+        {"stream": {"kind": "cartpole"}},
+        "a pole to balance, seen 30° further round a task",
+    ),
+    "pendulum": (
+        {
+            "stream": {"kind": "pendulum"},
+            "agents": "jtl",
+            "durations": [500, 2000],
+            "seeds": 2,
+            "learner": {"kind": "sb3", "settle_updates": 4000},
+        },
+        "a pendulum to swing up as gravity grows; takes minutes (extra rl)",
+    ),
 }
 
 # Each claim's statement and source. Its place in the list is its number, so new ones go last.
@@ -91,6 +110,7 @@ CLAIMS = {
     "best-window": ("Under controlled drift, a window beats both ITL and JTL", "A.7"),
     "forecasting": ("Forecasting the next task beats the best window", "retadapt's own"),
     "networks": ("A network has a critical duration, which falls as the shift grows", "images"),
+    "control": ("A DQN has a critical duration, which falls as the shift grows", "control"),
 }
 
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import nn
 
 from retadapt._agents.plan import Outcome, Plan
-from retadapt._errors import InputError, not_negative, one_of, positive, whole
+from retadapt._errors import InputError, not_negative, one_of, positive, whole, widths
 from retadapt._learners.devices import checked_device
 from retadapt._learners.learner import Traits
 from retadapt._streams.table import TableStream
@@ -148,7 +147,7 @@ class MLP(_Learner):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "hidden", _widths("hidden", self.hidden))
+        object.__setattr__(self, "hidden", widths("hidden", self.hidden))
 
     def _build(self, examples: Examples) -> nn.Module:
         return models.perceptron(examples, self.hidden)
@@ -183,7 +182,7 @@ class CNN(_Learner):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "channels", _widths("channels", self.channels))
+        object.__setattr__(self, "channels", widths("channels", self.channels))
 
     def _fitted_to(self, stream: Any) -> Self:
         if len(shape := examples_of(stream, 0).shape) not in (2, 3):
@@ -192,8 +191,3 @@ class CNN(_Learner):
 
     def _build(self, examples: Examples) -> nn.Module:
         return models.convolutional(examples, self.channels)
-
-
-def _widths(name: str, given: Any) -> tuple[int, ...]:
-    listed = given if np.iterable(given) and not isinstance(given, str) else [given]
-    return tuple(whole(f"Each of {name}", width, 1, 10**5) for width in listed)

@@ -51,6 +51,10 @@ def examples_of(stream: Any, seed: int) -> Examples:
         return own
     if isinstance(stream, TableStream):
         return _TableExamples(stream)
+    if usual := getattr(stream, "_usual_learner", None):
+        raise InputError(
+            f"A supervised network needs examples, not an environment. Use --learner {usual}."
+        )
     if example_of(stream, "network").noise != "regression":
         raise InputError(
             'A network needs examples, and additive noise has none. Use noise = "regression".'

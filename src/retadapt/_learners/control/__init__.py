@@ -1,0 +1,1 @@
+"""Reinforcement learning: what both of its paths share, and the compiled one."""

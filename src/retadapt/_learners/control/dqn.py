@@ -1,0 +1,140 @@
+"""The `dqn` learner."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from retadapt._agents.plan import Outcome, Plan
+from retadapt._arrays import Array, Purpose, generator, keys
+from retadapt._errors import InputError, UnstableStepError, fraction, positive, whole, widths
+from retadapt._learners.control import outcomes
+from retadapt._learners.control.dqn_kernel import (
+    ACTIONS,
+    FELL,
+    INPUTS,
+    ROW,
+    Net,
+    Settings,
+    act_and_learn,
+)
+from retadapt._learners.control.q_network import blank_units, draw_parameters
+from retadapt._learners.control.transitions import Transitions
+from retadapt._learners.learner import Traits
+from retadapt._streams.cartpole import CartPole
+
+
+@dataclass
+class _State:
+    stream: CartPole
+    seed: int
+    transitions: Transitions
+    net: Net
+    steps: int = 0
+
+
+@dataclass(frozen=True)
+class DQN:
+    """Deep Q-learning on `CartPole`, compiled: ReLU layers, Huber loss and Adam.
+
+    It acts at random with probability `epsilon`, takes one update after each step, and copies the
+    network to its target every `target_every` updates.
+    """
+
+    hidden: Any = (32,)
+    step_size: float = 0.001
+    batch_size: int = 32
+    discount: float = 0.95
+    epsilon: float = 0.1
+    target_every: int = 100
+    settle_updates: int = 20_000
+
+    def __post_init__(self) -> None:
+        checked = {
+            "hidden": widths("hidden", self.hidden),
+            "step_size": positive("step_size", self.step_size),
+            "batch_size": whole("batch_size", self.batch_size, 1, 10**6),
+            "discount": fraction("discount", self.discount),
+            "epsilon": fraction("epsilon", self.epsilon),
+            "target_every": whole("target_every", self.target_every),
+            "settle_updates": whole("settle_updates", self.settle_updates, 4),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    def begin(self, stream: CartPole, seeds: tuple[int, ...]) -> _State:
+        (seed,) = seeds
+        transitions = Transitions(seed, stream.tasks, [((ROW,), np.float32)])
+        return _State(stream, seed, transitions, self._drawn(seed, 0))
+
+    def learn(self, state: _State, plan: Plan, updates: int) -> tuple[_State, Outcome]:
+        if plan.fresh:
+            drawn = self._drawn(state.seed, plan.task)
+            if plan.keep:
+                for own in (state.net.parameters, state.net.target):
+                    own[:] = plan.keep * own + plan.fresh * drawn.parameters
+            else:
+                state.net, state.steps = drawn, 0
+        return state, outcomes.learned(*self._act(state, plan, updates, Purpose.SAMPLES))
+
+    def settle(self, state: _State, plan: Plan) -> tuple[_State, Outcome]:
+        return state, outcomes.settled(
+            self._act(state, plan, self.settle_updates, Purpose.SETTLING)[0]
+        )
+
+    def _act(self, state: _State, plan: Plan, steps: int, purpose: Purpose) -> tuple[Array, Array]:
+        """Each step's reward, and whether it ended an episode."""
+        first, sources = state.transitions.open(plan, steps)
+        rows, ended = state.transitions.columns[0], np.zeros(steps, dtype=bool)
+        act_and_learn(
+            state.net,
+            Settings(self.step_size, self.discount, self.epsilon, self.target_every),
+            state.steps,
+            state.stream._turn(plan.task),
+            rows,
+            first,
+            sources.firsts,
+            sources.sizes,
+            sources.weights,
+            keys((state.seed,), purpose, plan.task)[0],
+            ended,
+        )
+        state.steps += steps
+        if not np.abs(state.net.parameters).max() < 1e6:
+            raise UnstableStepError(
+                f"the network diverged in task {plan.task + 1}. Lower the step size."
+            )
+        return -rows[first : first + steps, FELL].astype(float), ended
+
+    def _drawn(self, seed: int, task: int) -> Net:
+        layers = np.array([INPUTS, *self.hidden, ACTIONS])
+        parameters = draw_parameters(layers, generator(seed, Purpose.START, task))
+        first, second, gradient = np.zeros((3, len(parameters)))
+        units, errors, acting = (
+            blank_units(layers, size) for size in (self.batch_size, self.batch_size, 1)
+        )
+        batch = np.zeros(self.batch_size, dtype=np.uint64)
+        return Net(
+            layers,
+            parameters,
+            parameters.copy(),
+            first,
+            second,
+            gradient,
+            units,
+            errors,
+            acting,
+            batch,
+        )
+
+    def _fitted_to(self, stream: Any) -> Self:
+        if not isinstance(stream, CartPole):
+            usual = getattr(stream, "_usual_learner", "sgd")
+            raise InputError(
+                f"The learner dqn is compiled for cartpole alone. Use --learner {usual}."
+            )
+        return self
+
+    def _traits(self, stream: Any) -> Traits:
+        known = outcomes.control_traits(self.settle_updates)
+        return replace(known, durations=(1000, 3000, 10_000), releases_gil=True)

@@ -1,0 +1,151 @@
+"""Streams in which an environment's attributes drift."""
+
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.classic_control.cartpole import CartPoleEnv
+
+from retadapt._arrays import Array, Purpose, generator
+from retadapt._errors import InputError, finite, one_of, unknown, whole
+from retadapt._streams.stream import MOST_TASKS, numbers
+from retadapt.rl._environments import Environments, make
+
+_REGIMES = ("bounded", "diffusive", "linear", "periodic")
+# CartPole works these out once, when it is made.
+_CARTPOLE_DERIVED: dict[str, Callable[[Any], float]] = {
+    "total_mass": lambda env: env.masspole + env.masscart,
+    "polemass_length": lambda env: env.masspole * env.length,
+}
+
+
+def drift(
+    environment: Any,
+    attributes: Mapping[str, Any],
+    *,
+    regime: str = "linear",
+    tasks: int = 10,
+    cycle: int = 4,
+    seed: int = 0,
+    derive: Callable[[Any], None] | None = None,
+) -> Environments:
+    """A stream of one `environment`, a factory or a registered name, whose `attributes` move.
+
+    Each maps to a list with its value in every task, or to a size s. In task k, from 0, it is then
+    its usual value times exp(s z), where z is k (`linear`), a random walk from 0 (`diffusive`), a
+    standard normal (`bounded`) or sin(2πk/cycle + π/4) (`periodic`). `derive(env)` is called on the
+    unwrapped environment after they are set, to work out whatever depends on them.
+    """
+    regime, tasks = one_of("regime", regime, _REGIMES), whole("tasks", tasks, 2, MOST_TASKS)
+    if not isinstance(attributes, Mapping) or not attributes:
+        raise InputError(
+            'Name the attributes that drift, each with a size, as in {"gravity": 0.1}.'
+        )
+    values: dict[str, Array] = {}
+    with closing(make(environment, "task 1")) as env:
+        title = env.spec.id if env.spec else type(env.unwrapped).__name__
+        for index, (name, size) in enumerate(attributes.items()):
+            usual = _usual(env.unwrapped, str(name))
+            if np.iterable(size):
+                values[name] = numbers(name, size, (usual.ndim + 1,))
+                if len(values[name]) != tasks:
+                    raise InputError(
+                        f"{name} has {len(values[name])} values for {tasks} tasks. "
+                        "Give one for each."
+                    )
+            elif not usual.any():
+                raise InputError(
+                    f"{name} is 0, so scaling leaves it be. Give a list of its values."
+                )
+            else:
+                path = _path(
+                    regime,
+                    tasks,
+                    whole("cycle", cycle, 2),
+                    generator(whole("seed", seed, 0), Purpose.STREAM, index),
+                )
+                values[name] = np.multiply.outer(np.exp(finite(name, size) * path), usual)
+    stream = Environments(
+        [
+            _Drifted(environment, {name: own[k] for name, own in values.items()}, derive)
+            for k in range(tasks)
+        ],
+        name=f"{title} with {' and '.join(values)} drifting",
+    )
+    stream._settings = {
+        "regime": regime,
+        "attributes": {name: own.tolist() for name, own in values.items()},
+    }
+    return stream
+
+
+def pendulum(
+    *, tasks: int = 3, gravity: Any = 0.15, regime: str = "linear", cycle: int = 4, seed: int = 0
+) -> Environments:
+    """Gymnasium's pendulum, with `gravity` as the size of its drift or a list of its values."""
+    return drift("Pendulum-v1", {"g": gravity}, regime=regime, tasks=tasks, cycle=cycle, seed=seed)
+
+
+@dataclass(frozen=True)
+class _Drifted:
+    environment: Any
+    values: Mapping[str, Array]
+    derive: Callable[[Any], None] | None
+
+    def __call__(self) -> gym.Env[Any, Any]:
+        env = make(self.environment, "a drifting task")
+        inner = env.unwrapped
+        try:
+            for name, value in self.values.items():
+                *owners, last = name.split(".")
+                setattr(
+                    reduce(getattr, owners, inner),
+                    last,
+                    value.copy() if value.ndim else float(value),
+                )
+            if isinstance(inner, CartPoleEnv):
+                for name in _CARTPOLE_DERIVED.keys() - self.values.keys():
+                    setattr(inner, name, _CARTPOLE_DERIVED[name](inner))
+            if self.derive:
+                self.derive(inner)
+        except BaseException:
+            env.close()
+            raise
+        return env
+
+
+def _usual(env: Any, name: str) -> Array:
+    value = env
+    for part in name.split("."):
+        if not hasattr(value, part):
+            numeric = [
+                n for n in dir(value) if n[0] != "_" and _is_numeric(getattr(value, n, None))
+            ]
+            raise unknown(f"attribute of {type(value).__name__}", part, numeric)
+        value = getattr(value, part)
+    if not _is_numeric(value):
+        raise InputError(f"{name} of {type(env).__name__} is not a number, so it cannot drift.")
+    return np.array(value, dtype=float)
+
+
+def _is_numeric(value: Any) -> bool:
+    return (
+        isinstance(value, (int, float, np.number, np.ndarray))
+        and np.asarray(value).dtype.kind in "iuf"
+    )
+
+
+def _path(regime: str, tasks: int, cycle: int, rng: np.random.Generator) -> Array:
+    k, draws = np.arange(tasks), rng.standard_normal(tasks)
+    paths = {
+        "bounded": draws,
+        "diffusive": draws.cumsum() - draws[0],
+        "linear": k,
+        # Without the phase, a cycle of two would stand still.
+        "periodic": np.sin(2 * np.pi * k / cycle + np.pi / 4),
+    }
+    return paths[regime]

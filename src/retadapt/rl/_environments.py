@@ -1,0 +1,99 @@
+"""A stream of Gymnasium environments."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from retadapt._agents.timeline import Timeline
+from retadapt._errors import InputError
+from retadapt._streams import cartpole
+from retadapt._streams.stream import CONTROL_METRIC, About, check_lengths
+
+
+class Environments:
+    """One task for each factory: a function that returns a new environment, or a registered name.
+
+    Each is made once now, to check that all have the same spaces.
+    """
+
+    _usual_learner = "sb3"
+
+    def __init__(
+        self, factories: Iterable[Any], *, lengths: Any = None, name: str = "your environments"
+    ) -> None:
+        if isinstance(factories, str) or not isinstance(factories, Iterable):
+            raise InputError("Give a list with one environment factory for each task.")
+        self._factories, self._name = list(factories), str(name)
+        self._settings: dict[str, Any] = {}
+        self.lengths = check_lengths(lengths, len(self._factories))
+        for task in range(len(self._factories)):
+            with closing(self._make(task)) as env:
+                spaces = {"observation": env.observation_space, "action": env.action_space}
+            if not task:
+                self._spaces = spaces
+            for kind, space in spaces.items():
+                if space != self._spaces[kind]:
+                    raise InputError(
+                        f"Task {task + 1} has the {kind} space {space}, and task 1 has "
+                        f"{self._spaces[kind]}. One network serves all tasks, "
+                        "so wrap them to agree."
+                    )
+
+    def _make(self, task: int) -> gym.Env[Any, Any]:
+        return make(self._factories[task], f"task {task + 1}")
+
+    def _about(self) -> About:
+        tasks = len(self.lengths)
+        settings = {"kind": "environments", "name": self._name, "tasks": tasks, **self._settings}
+        return About(
+            f"{tasks} tasks of {self._name}", Timeline(self.lengths), CONTROL_METRIC, settings
+        )
+
+    def _content(self) -> object:
+        return self._factories, self.lengths
+
+
+def make(factory: Any, place: str) -> gym.Env[Any, Any]:
+    if isinstance(factory, gym.Env):
+        raise InputError(
+            f"The environment of {place} is already made. Give a function that makes it."
+        )
+    try:
+        env = gym.make(factory) if isinstance(factory, str) else factory()
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"Making the environment of {place} raised {type(error).__name__}: {error}"
+        ) from error
+    if not isinstance(env, gym.Env):
+        raise InputError(
+            f"The factory of {place} returned a {type(env).__name__}, not a Gymnasium Env."
+        )
+    return env
+
+
+def environments_of(stream: Any) -> Environments:
+    if isinstance(stream, cartpole.CartPole):
+        return Environments(
+            [partial(_turned_cartpole, stream._turn(k)) for k in range(stream.tasks)]
+        )
+    if not isinstance(stream, Environments):
+        usual = getattr(stream, "_usual_learner", "sgd")
+        raise InputError(f"The learner sb3 needs environments. Use --learner {usual}.")
+    return stream
+
+
+def _turned_cartpole(turn: tuple[float, float]) -> gym.Env[Any, Any]:
+    env = gym.make(
+        "CartPole-v1", max_episode_steps=cartpole.EPISODE_STEPS, sutton_barto_reward=True
+    )
+    return gym.wrappers.TransformObservation(
+        env,
+        lambda state: np.array(cartpole.observe.py_func(state, *turn), np.float32),
+        gym.spaces.Box(-np.inf, np.inf, (4,), np.float32),
+    )
