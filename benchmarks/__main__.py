@@ -5,7 +5,18 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
-GROUPS = ["sgd", "exact", "backtest", "advice", "predictive", "diagnose", "networks", "large"]
+GROUPS = [
+    "sgd",
+    "exact",
+    "backtest",
+    "advice",
+    "predictive",
+    "diagnose",
+    "networks",
+    "control",
+    "scaling",
+    "large",
+]
 
 print("| What | Measured | Figure | Target | |\n|---|---|---|---|---|")
 for group in sys.argv[1:] or GROUPS:

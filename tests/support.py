@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -102,3 +103,17 @@ def run_program(*arguments, **options):
     return subprocess.run(
         [*PROGRAM, *map(str, arguments)], capture_output=True, text=True, **options
     )
+
+
+def saved(folder):
+    """All that a finished run holds, but for the words of its command."""
+    result = ra.load(folder)
+    data = result.to_dict() | {"command": None}
+    return data, {name: result.to_frame(name).rows() for name in data["frames"]}
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)

@@ -42,6 +42,7 @@ def backtest(
     refit_every: int = 1,
     score_last: int | None = None,
     jobs: int | None = None,
+    scheduler: Any = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> BacktestResult:
@@ -94,7 +95,7 @@ def backtest(
     extent = {"agents": {agent.name: fingerprint(agent.memory) for agent in field}}
     with (
         open_store(out, "backtest", fixed) as store,
-        Workers(model, jobs, model.releases_gil) as workers,
+        Workers(model, jobs, model.releases_gil, scheduler) as workers,
     ):
         store.check_extent(extent)
         memories = [agent.memory for agent in field]

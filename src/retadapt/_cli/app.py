@@ -9,7 +9,7 @@ import typer
 
 import retadapt as ra
 from retadapt._cli import shell
-from retadapt._cli.options import Jobs, Json, Out, number_list, option, reads_a_table
+from retadapt._cli.options import Jobs, Json, Out, Scheduler, number_list, option, reads_a_table
 from retadapt._studies import catalogue
 
 app = typer.Typer(
@@ -77,6 +77,7 @@ def compare(
     ] = None,
     device: Annotated[str | None, option("Where networks train: cpu or cuda.", "NAME")] = None,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
@@ -98,6 +99,7 @@ def compare(
             settle=not no_settle,
             device=device,
             jobs=jobs,
+            scheduler=scheduler,
             out=out,
         )
 
@@ -147,6 +149,7 @@ def backtest(
     refit_every: Annotated[int, option("Refit only every N periods.", "N")] = 1,
     score_last: Annotated[int | None, option("Score only the last N periods.", "N")] = None,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
@@ -170,6 +173,7 @@ def backtest(
             refit_every=refit_every,
             score_last=score_last,
             jobs=jobs,
+            scheduler=scheduler,
             out=out,
         )
 
@@ -198,12 +202,17 @@ def reproduce(
         ),
     ] = None,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
     """Test the paper's claims."""
     shell.run(
-        lambda: ra.reproduce(",".join(claims) if claims else None, jobs=jobs, out=out), as_json, out
+        lambda: ra.reproduce(
+            ",".join(claims) if claims else None, jobs=jobs, scheduler=scheduler, out=out
+        ),
+        as_json,
+        out,
     )
 
 

@@ -17,6 +17,9 @@ def option(help: str, metavar: str, panel: str | None = None, *names: str) -> An
 
 
 Jobs = Annotated[int | None, option("Cores to use; all by default.", "N", "Running")]
+Scheduler = Annotated[
+    str | None, option("Run on the Dask cluster with this scheduler.", "ADDRESS", "Running")
+]
 Out = Annotated[
     str | None,
     option("Save the result and report here. The same command resumes.", "DIR", "Running"),

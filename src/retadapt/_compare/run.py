@@ -40,6 +40,7 @@ def compare(
     settle: bool = True,
     device: str | None = None,
     jobs: int | None = None,
+    scheduler: Any = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> CompareResult:
@@ -78,7 +79,7 @@ def compare(
     }
     with (
         open_store(out, "compare", fixed) as store,
-        Workers(stream, jobs, manner.releases_gil) as workers,
+        Workers(stream, jobs, manner.releases_gil, scheduler) as workers,
     ):
         bench = Bench(stream, workers, store, progress)
         lasting = first_given(durations, study.durations)

@@ -24,6 +24,7 @@ def reproduce(
     claims: str | int | Iterable[str | int] | None = None,
     *,
     jobs: int | None = None,
+    scheduler: Any = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> ReproduceResult:
@@ -38,8 +39,9 @@ def reproduce(
         }
         waiting = [name for name in reversed(names) if name not in found]
         # One claim gets all the cores; several get one each.
+        each = jobs if len(waiting) == 1 and scheduler is None else 1
         with (
-            Workers(jobs if len(waiting) == 1 else 1, jobs, threads=False) as workers,
+            Workers(each, jobs, threads=False, scheduler=scheduler) as workers,
             progress_bar("Testing claims", len(waiting), progress) as advance,
         ):
             for index, row in workers.run(_test, waiting):

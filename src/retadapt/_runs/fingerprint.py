@@ -72,7 +72,7 @@ def _parts(thing: Any) -> list[Any]:
         return [type(thing), thing.get_params(deep=False)]
     if dataclasses.is_dataclass(thing):
         return [type(thing), {f.name: getattr(thing, f.name) for f in dataclasses.fields(thing)}]
-    if hasattr(thing, "detach"):  # A tensor's pickled form holds its address in memory.
+    if hasattr(thing, "is_floating_point"):  # A tensor's pickle holds its address in memory.
         return [
             thing.detach().cpu().double().numpy()
             if thing.is_floating_point()

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from retadapt._arrays import Array
 from retadapt._errors import InputError, UnstableStepError, listing
+from retadapt._version import __version__
 
 FORMAT = 1
 RESULT, IDENTITY = "result.json", "run.json"
@@ -30,7 +31,8 @@ class Store:
 
     def __init__(self, folder: Path | None, kind: str, fixed: Mapping[str, Any]) -> None:
         self.folder = folder
-        self._identity = {"format": FORMAT, "kind": kind, "fixed": json.loads(json.dumps(fixed))}
+        self._identity = {"format": FORMAT, "kind": kind, "version": __version__}
+        self._identity["fixed"] = json.loads(json.dumps(fixed))
 
     def check_extent(self, extent: Mapping[str, Any]) -> None:
         """Refuses to replace a finished result by one that lacks or alters a part of it."""
@@ -103,6 +105,8 @@ class Store:
         if stored["kind"] != self._identity["kind"]:
             raise self._refusal(f"a run of {stored['kind']}")
         if differences := list(_differences(stored.get("fixed"), self._identity["fixed"], "")):
+            if stored.get("version") != __version__:
+                differences.insert(0, f"retadapt {stored.get('version')} made it")
             raise self._refusal("another run: " + "; ".join(differences[:4]))
         return False
 

@@ -1,4 +1,4 @@
-"""Runs jobs in threads or processes. None of that changes a result."""
+"""Runs jobs in threads, processes or a cluster. None of that changes a result."""
 
 import os
 import signal
@@ -14,7 +14,8 @@ from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
-from retadapt._errors import InputError, whole
+from retadapt._errors import InputError, import_extra, whole
+from retadapt._runs.packing import packed
 
 Job = Callable[[Any, Any], Any]
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
@@ -27,8 +28,8 @@ class Workers:
     Numerical libraries are held to one thread, since their sums depend on how work is split.
     """
 
-    def __init__(self, shared: Any, jobs: int | None, threads: bool) -> None:
-        self._shared, self._threads = shared, threads
+    def __init__(self, shared: Any, jobs: int | None, threads: bool, scheduler: Any = None) -> None:
+        self._shared, self._threads, self._scheduler = shared, threads, scheduler
         self._jobs = cpu_count() if jobs in (None, -1) else whole("jobs", jobs, 1, 4096)
         self._stack = ExitStack()
         self._pool: Any = None
@@ -42,6 +43,10 @@ class Workers:
 
     def run(self, job: Job, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
         """The position of each item and its result, as they finish."""
+        if self._scheduler is not None and items:
+            self._pool = self._pool or self._join()
+            yield from self._pool.run(job, items)
+            return
         if self._jobs == 1 or len(items) < 2:
             yield from enumerate(job(self._shared, item) for item in items)
             return
@@ -50,7 +55,7 @@ class Workers:
             futures = {pool.submit(job, self._shared, item): i for i, item in enumerate(items)}
         else:
             futures = {
-                pool.submit(_in_worker, job, _packed(item)): i for i, item in enumerate(items)
+                pool.submit(_in_worker, job, packed(item)): i for i, item in enumerate(items)
             }
         try:
             for future in as_completed(futures):
@@ -61,6 +66,12 @@ class Workers:
                 "shows the cause."
             ) from error
 
+    def _join(self) -> Any:
+        import_extra("distributed", "dask")
+        from retadapt._runs.cluster import Cluster
+
+        return Cluster(self._scheduler, self._shared, self._threads, self._stack)
+
     def _start(self) -> Any:
         if self._threads:
             threads = ThreadPoolExecutor(self._jobs)
@@ -69,20 +80,11 @@ class Workers:
         processes = ProcessPoolExecutor(
             self._jobs,
             initializer=_start_worker,
-            initargs=(_packed(self._shared), os.getpid()),
+            initargs=(packed(self._shared), os.getpid()),
             env=_ONE_THREAD,
         )
         self._stack.callback(processes.shutdown, kill_workers=True)
         return processes
-
-
-def _packed(thing: Any) -> bytes:
-    try:
-        return bytes(cloudpickle.dumps(thing))
-    except Exception as error:
-        raise InputError(
-            f"The run cannot be sent to other processes ({error}). Use jobs=1."
-        ) from error
 
 
 def _start_worker(shared: bytes, parent: int) -> None:

@@ -1,0 +1,140 @@
+"""Runs jobs on a Dask cluster."""
+
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, nullcontext, suppress
+from typing import Any
+
+import cloudpickle
+from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
+from threadpoolctl import threadpool_limits
+
+from retadapt._errors import InputError
+from retadapt._runs.packing import packed
+from retadapt._runs.progress import announce
+from retadapt._version import __version__
+
+_PREFIX = "retadapt:"
+_CONNECT_SECONDS = 10
+# A worker's threads share the global random state, so jobs that use it take turns.
+_global_state = threading.Lock()
+
+
+class _Shared(WorkerPlugin):
+    """The scheduler gives a plugin to each worker once, also to one that joins later."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content, self._version = content, __version__
+
+    def open(self) -> Any:
+        if self._version != __version__:
+            raise InputError(
+                f"A worker has retadapt {__version__}, and this is {self._version}. "
+                "Install the same."
+            )
+        with _global_state:
+            if self._content:
+                self._opened, self._content = _unpacked(self._content), b""
+            return self._opened
+
+
+class Cluster:
+    """`scheduler` is an address, or a `Client`, which is left open."""
+
+    def __init__(self, scheduler: Any, shared: Any, threads: bool, stack: ExitStack) -> None:
+        self._client: Any = (
+            scheduler if isinstance(scheduler, Client) else _connect(scheduler, stack)
+        )
+        self._name, self._threads = f"{_PREFIX}{self._client.id} {uuid.uuid4().hex}", threads
+        if not self._client.nthreads():
+            announce(["The cluster has no workers yet, so the run waits for one."])
+        self._drop_orphans()
+        stack.callback(self._drop, self._name)
+        try:
+            self._client.register_plugin(_Shared(packed(shared)), name=self._name)
+        except ImportError as error:
+            raise _lacking(error) from error
+
+    def run(
+        self, job: Callable[[Any, Any], Any], items: Sequence[Any]
+    ) -> Iterator[tuple[int, Any]]:
+        """The scheduler runs a lost worker's jobs again, on the others."""
+        futures: dict[Any, int] = {}
+        try:
+            for index, item in enumerate(items):
+                arguments = (self._name, self._threads, packed((job, item)))
+                futures[self._client.submit(_on_worker, *arguments, pure=False)] = index
+            for future in as_completed(futures, loop=self._client.loop):
+                yield futures.pop(future), future.result()
+        except KilledWorker as error:
+            raise InputError(
+                "One cell has killed several workers, perhaps for lack of memory. Give them more."
+            ) from error
+        except (CancelledError, OSError) as error:
+            raise InputError(
+                f"The cluster was lost ({type(error).__name__}). With --out, "
+                "the same command resumes."
+            ) from error
+        finally:
+            with suppress(Exception):
+                self._client.cancel(list(futures))
+
+    def _drop_orphans(self) -> None:
+        """A run that was killed could not take its table off the workers."""
+        plugins, clients = self._client.run_on_scheduler(
+            lambda dask_scheduler: (
+                list(dask_scheduler.worker_plugins),
+                list(dask_scheduler.clients),
+            )
+        )
+        for name in plugins:
+            if (
+                name.startswith(_PREFIX)
+                and name.removeprefix(_PREFIX).rpartition(" ")[0] not in clients
+            ):
+                self._drop(name)
+
+    def _drop(self, name: str) -> None:
+        with suppress(Exception):  # The cluster may be gone, and that error is the one to report.
+            self._client.unregister_worker_plugin(name)
+
+
+def _connect(address: Any, stack: ExitStack) -> Any:
+    if isinstance(address, str) and not address.strip():  # Dask would start a cluster of its own.
+        raise InputError(
+            "The scheduler's address is empty. Give one, such as tcp://127.0.0.1:8786."
+        )
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address!r}: {error}. Check the address that "
+            "`dask scheduler` printed."
+        ) from error
+    stack.callback(client.close)
+    return client
+
+
+def _on_worker(name: str, threads: bool, content: bytes) -> Any:
+    shared = get_worker().plugins[name].open()  # type: ignore[attr-defined]
+    job, item = _unpacked(content)
+    with nullcontext() if threads else _global_state:
+        # Not put back afterwards, since another thread's job may be relying on it by then.
+        threadpool_limits(1)
+        return job(shared, item)
+
+
+def _unpacked(content: bytes) -> Any:
+    try:
+        return cloudpickle.loads(content)
+    except (ImportError, AttributeError) as error:
+        raise _lacking(error) from error
+
+
+def _lacking(error: Exception) -> InputError:
+    return InputError(
+        f"A worker cannot load this run: {error}. Give every worker the same retadapt, extras and "
+        "modules of your own."
+    )

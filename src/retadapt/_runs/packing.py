@@ -1,0 +1,16 @@
+"""Turns a run into bytes for other processes. These never reach a disk."""
+
+from typing import Any
+
+import cloudpickle
+
+from retadapt._errors import InputError
+
+
+def packed(thing: Any) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(thing))
+    except Exception as error:
+        raise InputError(
+            f"The run cannot be sent to other processes ({error}). Use jobs=1 and no scheduler."
+        ) from error
