@@ -16,7 +16,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from retadapt._agents.agent import as_agent, pick_baseline
+from retadapt._agents.agent import Agent, as_agent, pick_baseline
 from retadapt._arrays import Array
 from retadapt._backtest import advice
 from retadapt._backtest.agents import check_agent
@@ -45,7 +45,9 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
         period: str | None = None,
         memory: Any = None,
         agents: Any = None,
+        baseline: Any = None,
         metric: Any = None,
+        clip: float | None = None,
         greater_is_better: bool | None = None,
         horizon: int = 1,
         delay: str | None = None,
@@ -65,7 +67,9 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
         self.period = period
         self.memory = memory
         self.agents = agents
+        self.baseline = baseline
         self.metric = metric
+        self.clip = clip
         self.greater_is_better = greater_is_better
         self.horizon = horizon
         self.delay = delay
@@ -83,12 +87,13 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Backtests unless `memory` is fixed, then fits on the history that the memory keeps."""
         learner = choice.resolve(self._learner(), self._TASK)
+        schedule = check_schedule(self.horizon, self.refit_every, self.score_last)
         table = self._table(self._checked(X, reset=True), y, sample_weight)
         agent, self.backtest_ = as_agent("jtl" if self.memory is None else self.memory), None
         check_agent(agent)
         if self.memory is None and self._scored_periods(table) >= advice.FEWEST_PERIODS:
             self.backtest_ = self._backtest(table, learner, self.agents)
-            agent = pick_baseline(self.backtest_.recommended, self.agents)
+            agent = self._recommended()
         history = history_up_to(
             table._clock,
             table._dated,
@@ -97,7 +102,6 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
             table._arrivals,
             parse_delay(self.delay),
         )
-        schedule = check_schedule(self.horizon, self.refit_every, self.score_last)
         self._predictor = deploy(learner, table, history, agent.memory, schedule, self.n_jobs or 1)
         self._layout = table._columns(
             () if isinstance(learner, str) else inputs.columns_named_by(learner)
@@ -106,13 +110,27 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
         self.estimator_ = getattr(self._predictor, "estimator", None)
         return self
 
+    def _recommended(self) -> Agent:
+        assert self.backtest_ is not None
+        base = pick_baseline(self.baseline or "jtl", self.agents)
+        name = self.backtest_.recommended
+        return base if name == base.name else pick_baseline(name, self.agents)
+
     def _backtest(self, table: Table, learner: Any, agents: Any) -> Any:
         metric = self.metric
         if metric is None and self._TASK == "classification" and not _gives_probabilities(self):
             metric = "error_rate"
         options = {
             name: getattr(self, name)
-            for name in ("greater_is_better", "horizon", "delay", "refit_every", "score_last")
+            for name in (
+                "baseline",
+                "clip",
+                "greater_is_better",
+                "horizon",
+                "delay",
+                "refit_every",
+                "score_last",
+            )
         }
         return backtest(
             table,

@@ -3,12 +3,14 @@
 import dataclasses
 import importlib
 import importlib.util
-import os
 import re
 import sys
 from functools import reduce
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+
+import cloudpickle
 
 from retadapt._errors import InputError
 
@@ -16,18 +18,34 @@ from retadapt._errors import InputError
 def import_object(reference: str) -> Any:
     """`package.module:name` or `file.py:name`, looked for in the working folder too."""
     module_name, _, attribute = reference.rpartition(":")
-    folder = os.getcwd()
-    if module_name.endswith(".py"):
-        folder, module_name = str(Path(module_name).resolve().parent), Path(module_name).stem
-    if folder not in sys.path:
-        sys.path.append(folder)
     try:
-        return reduce(getattr, attribute.split("."), importlib.import_module(module_name))
+        return reduce(getattr, attribute.split("."), _module(module_name))
     except Exception as error:
         raise InputError(
             f"Cannot load {reference!r}: {type(error).__name__}: {error}. Write module:factory, "
             "where the module is installed or in the working folder."
         ) from error
+
+
+def _module(name: str) -> ModuleType:
+    file = Path(name if name.endswith(".py") else f"{name}.py").resolve()
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))
+    if not file.is_file():
+        if name.endswith(".py"):
+            raise FileNotFoundError(f"there is no file {name}")
+        return importlib.import_module(name)
+    found = importlib.util.find_spec(file.stem) if file.stem.isidentifier() else None
+    if found and found.origin and Path(found.origin).resolve() == file:
+        return importlib.import_module(file.stem)
+    # Another module has this name, as with test.py, so other processes get this one by value.
+    spec = importlib.util.spec_from_file_location(f"_own_{file.stem.replace('.', '_')}", file)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    cloudpickle.register_pickle_by_value(module)
+    return module
 
 
 def call_factory(reference: str, **arguments: Any) -> Any:

@@ -85,3 +85,10 @@ def test_a_calendar_period_is_never_guessed():
     frame = drifting_frame()
     with pytest.raises(ValueError, match="give the period"):
         ra.AdaptiveRegressor(time="when").fit(frame.drop("y"), frame["y"])
+
+
+def test_named_agents_and_baselines_are_deployed():
+    frame, short = drifting_frame(weeks=20, walk=1), ra.Agent("window:1", name="short")
+    for options in ({"agents": short}, {"agents": "jtl", "baseline": short}):
+        model = ra.AdaptiveRegressor("ridge", time="when", period="1w", **options)
+        assert model.fit(frame.drop("y"), frame["y"]).memory_ == "short"

@@ -1,3 +1,4 @@
+import warnings
 from datetime import date, datetime, timedelta
 from typing import ClassVar
 
@@ -9,6 +10,7 @@ import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss, median_absolute_error, r2_score, roc_auc_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -295,3 +297,61 @@ def test_plain_drift_never_keeps_all_history():
 
 def test_intervals_are_not_needlessly_wide():
     assert 0.9 < simulate(40, jitter_std=0.3)[1] < 0.99
+
+
+def chargebacks(wait_for_the_rest):
+    frame = drifting_frame(weeks=14, walk=0).with_columns(y=pl.col("y") > 2)
+    rest = pl.lit(None) if wait_for_the_rest is None else pl.col("when") + wait_for_the_rest
+    return weekly(
+        frame.with_columns(known=pl.when("y").then("when").otherwise(rest)), label_time="known"
+    )
+
+
+def test_labels_of_one_class_that_come_first_are_noticed():
+    def noticed(**options):
+        result = ra.backtest(chargebacks(timedelta(days=20)), agents="window:1", **options)
+        return any("only a minority class" in notice for notice in result.notices)
+
+    assert noticed()
+    assert not noticed(delay="20d")
+    with pytest.raises(ra.InputError, match="Only rows of the class 1 have a label time"):
+        ra.backtest(chargebacks(None))
+
+
+def test_a_mistyped_year_or_a_leak_is_warned_of_at_deployment():
+    frame = drifting_frame()
+    typo = pl.concat([frame, frame[:1].with_columns(pl.col("when").dt.offset_by("180y"))])
+    model = ra.AdaptiveRegressor("ridge", time="when", period="1w", memory="window:1")
+    with pytest.warns(UserWarning, match="total weight of 1, against 42"):
+        model.fit(typo.drop("y"), typo["y"])
+    with pytest.warns(UserWarning, match="'y' all but equals the target"):
+        model.fit(frame, frame["y"])
+    with warnings.catch_warnings(action="error"):
+        model.fit(frame.drop("y"), frame["y"])
+    with pytest.raises(ra.InputError, match="new rows lack 'b'"):
+        model.predict(frame.drop("y", "b"))
+
+
+@pytest.mark.parametrize(
+    ("metric", "classes", "greater"),
+    [
+        (r2_score, 0, True),
+        (median_absolute_error, 0, False),
+        (roc_auc_score, 2, True),
+        (log_loss, 3, False),
+    ],
+)
+def test_the_direction_of_a_users_metric_is_found(metric, classes, greater):
+    result = ra.backtest(
+        weekly(drifting_frame(weeks=4, classes=classes)), metric=metric, agents="jtl"
+    )
+    assert result.to_dict()["greater_is_better"] is greater
+
+
+def test_a_code_for_no_value_is_noticed():
+    frame = drifting_frame()
+    coded = frame.with_columns(y=pl.when(pl.col("b") > 1).then(-200).otherwise("y"))
+    assert any("add --missing -200" in notice for notice in weekly(coded).notices)
+    assert not any(
+        "--missing" in n for n in weekly(coded, missing=-200).notices + weekly(frame).notices
+    )

@@ -116,7 +116,7 @@ def test_a_stacked_seed_matches_a_plain_loop_on_the_same_batches(optimizer, plai
 def test_a_seed_does_not_depend_on_its_company(optimizer, classes):
     table, learner = (
         weekly(drifting_frame(weeks=3, classes=classes)),
-        MLP(hidden=[7], optimizer=optimizer, batch_size=5),
+        MLP(optimizer=optimizer, batch_size=37),
     )
     options = {
         "agents": "jtl+shrink",

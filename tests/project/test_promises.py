@@ -48,7 +48,9 @@ def surface(thing):
 def flags():
     commands = typer.main.get_command(app).commands
     return {
-        name: " ".join(sorted(o for p in c.params for o in p.opts if o.startswith("--")))
+        name: " ".join(
+            sorted(o for p in c.params for o in p.opts + p.secondary_opts if o.startswith("--"))
+        )
         for name, c in commands.items()
     }
 
@@ -102,6 +104,7 @@ def test_a_saved_run_opens_whole_and_its_command_still_gives_its_keys(folder, tm
     shutil.copytree(folder, tmp_path / "copy")
     assert cli("report", tmp_path / "copy").exit_code == 0
     assert "<svg" in (tmp_path / "copy/report.html").read_text()
+    del stored["run"], stored["terms"]  # The product's own bookkeeping.
     assert keys(stored) <= keys(cli_json(*stored["command"].split()[1:]))
 
 

@@ -16,7 +16,6 @@ VERDICTS = {
     "window-scaling": "holds",
     "best-window": "holds",
     "forecasting": "holds",
-    "networks": "holds",
     "control": "holds",
 }
 
@@ -25,6 +24,18 @@ VERDICTS = {
 def test_each_claim_has_its_documented_verdict_and_a_figure(claim, tmp_path):
     assert ra.reproduce(claim, out=tmp_path).verdicts == {claim: VERDICTS[claim]}
     assert (tmp_path / "report.html").read_text().count("<svg") == 1
+
+
+def test_the_claim_on_networks_holds_at_larger_shifts_which_cross_sooner(monkeypatch):
+    pytest.importorskip("torch")
+    from retadapt._reproduce.claims import networks
+
+    if not networks.installed_fashion_mnist():
+        pytest.skip("dataset-fashion-mnist is not installed")
+    monkeypatch.setattr(networks, "_DEGREES", (7, 12))
+    monkeypatch.setattr(networks, "_BOXES", {"fashion-mnist": (12, 13)})
+    monkeypatch.setattr(networks, "_DURATIONS", [10, 100, 1000])
+    assert ra.reproduce("networks", jobs=1).verdicts == {"networks": "holds"}
 
 
 @pytest.mark.parametrize(

@@ -89,3 +89,35 @@ def test_a_newer_format_or_a_damaged_run_gets_a_clear_message(tmp_path):
     assert "damaged" in refusal("report", tmp_path)
     (tmp_path / "result.json").write_text(json.dumps({"format": 2}))
     assert "Upgrade retadapt" in refusal("report", tmp_path)
+
+
+def test_a_diverged_method_costs_no_finished_baseline(tmp_path):
+    def run(step_size):
+        own = ra.Agent("jtl", name="own", learner=ra.SGD(step_size))
+        ra.compare(small_drift(), agents=["jtl", own], durations=9, seeds=2, jobs=1, out=tmp_path)
+
+    with pytest.raises(ra.InputError, match="diverges"):
+        run(50)
+    kept = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.npz")}
+    run(0.1)
+    assert kept
+    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+    assert "another run" in refusal(*RUN, "--out", tmp_path)
+
+
+def test_a_longer_duration_keeps_the_seeds_chosen_before(tmp_path, monkeypatch):
+    monkeypatch.setattr("retadapt._compare.tuning._BUDGET", 2e9)
+    seeds = [
+        ra.compare(small_drift(), durations=durations, settle=False, out=out).to_dict()["settings"][
+            "seeds"
+        ]
+        for durations, out in [([2], tmp_path), ([2, 9000], tmp_path), ([2, 9000], None)]
+    ]
+    assert seeds[0] == seeds[1] > seeds[2]
+
+
+def test_a_run_by_another_version_opens_but_does_not_resume(tmp_path, monkeypatch):
+    cli(*RUN, "--out", tmp_path)
+    monkeypatch.setattr("retadapt._runs.store.__version__", "99")
+    assert "and this is 99" in refusal(*RUN, "--out", tmp_path)
+    assert cli("report", tmp_path).exit_code == 0

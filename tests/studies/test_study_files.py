@@ -25,6 +25,32 @@ SGD = {"kind": "sgd", "step_size": 0.01, "batch_size": 2, "init_std": 0.1, "weig
 EXACT = {"kind": "exact", "step_size": 0.01}
 STUDIES = [(DRIFT, EXACT), (DRIFT, SGD), (QUADRATIC, EXACT), (TABLE, SGD)]
 
+IMAGES = {"dataset": "digits", "side": 4, "train_size": 40, "test_size": 30, "tasks": 2, "seed": 1}
+NETWORK = {
+    "optimizer": "adam",
+    "step_size": 0.01,
+    "batch_size": 2,
+    "weight_decay": 0,
+    "device": "cpu",
+}
+POLE = {"kind": "environment", "environment": "CartPole-v1", "attributes": {"gravity": 0.1}}
+POLE |= {"regime": "periodic", "tasks": 2, "cycle": 2, "seed": 1}
+DQN = {
+    "kind": "dqn",
+    "hidden": [3],
+    "batch_size": 2,
+    "discount": 0.9,
+    "epsilon": 0.2,
+    "target_every": 2,
+}
+WITH_NETWORKS = [
+    ({"kind": "rotated", "degrees": 5, **IMAGES}, {"kind": "mlp", "hidden": [3], **NETWORK}),
+    ({"kind": "permuted", "box": 2, **IMAGES}, {"kind": "cnn", "channels": [2]}),
+    ({"kind": "split", "classes": 2, "tasks": 2}, {"kind": "mlp"}),
+    ({"kind": "cartpole", "tasks": 2, "degrees": 5}, DQN),
+    (POLE, {"kind": "sb3", "algorithm": "dqn", "hidden": [3], "options": {"gamma": 0.9}}),
+]
+
 # Each is TOML as it stands. Sizes are small or absurd, so that a valid study is over at once.
 SCALARS = ["0", "1", "-1", "3", "0.5", "1e-320", "1e99", "1e308", "nan", "inf", "9" * 18, "true"]
 SCALARS += [
@@ -49,7 +75,9 @@ values = st.sampled_from(SCALARS) | st.recursive(
 
 def lines_of(stream, learner):
     def keys(table):
-        return [f"{key} = {json.dumps(value)}" for key, value in table.items()]
+        return [
+            f"{key} = {json.dumps(value, separators=(', ', ' = '))}" for key, value in table.items()
+        ]
 
     return [*keys(TOP), "[stream]", *keys(stream), "[learner]", *keys(learner)]
 
@@ -93,7 +121,7 @@ def test_a_misspelt_key_gets_the_nearest(study, stream, key, typed):
     assert f"key {typed!r}. Did you mean {key!r}" in refusal("compare", study)
 
 
-@given(st.sampled_from(STUDIES), st.data(), st.none() | values)
+@given(st.sampled_from(STUDIES + WITH_NETWORKS), st.data(), st.none() | values)
 def test_any_value_for_any_key(study, parts, data, value):
     lines = lines_of(*parts)
     line = data.draw(st.sampled_from(lines))

@@ -131,8 +131,8 @@ def line_up(given: Any, required: Iterable[Agent]) -> list[Agent]:
 
 def pick_baseline(baseline: Any, given: Any) -> Agent:
     """The baseline, which may be the name that one of the given agents carries."""
-    if isinstance(baseline, str) and isinstance(given, (list, tuple)):
-        for agent in map(as_agent, given):
+    if isinstance(baseline, str) and given is not None and not isinstance(given, str):
+        for agent in map(as_agent, given if isinstance(given, Iterable) else [given]):
             if agent.name == baseline.strip().lower():
                 return agent
     return as_agent(baseline)

@@ -1,5 +1,6 @@
 """Which agents a backtest runs."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from retadapt._agents.agent import Agent, line_up, pick_baseline
@@ -29,6 +30,7 @@ def default_memories(timeline: Timeline) -> list[str]:
 
 
 def choose_agents(given: Any, baseline: Any, defaults: list[str]) -> tuple[list[Agent], Agent]:
+    given = list(given) if isinstance(given, Iterator) else given
     base = pick_baseline("jtl" if baseline is None else baseline, given)
     if isinstance(base.memory, Predictive):
         raise InputError(

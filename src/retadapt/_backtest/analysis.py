@@ -106,7 +106,8 @@ class Analysis:
             )
         if np.isnan(self._advice.score_low).all():
             notices.append(
-                f"Intervals need {advice.FEWEST_PERIODS} scored periods. Choose a shorter --period."
+                f"Intervals need {advice.FEWEST_PERIODS} scored periods. Score more, "
+                "or choose a shorter --period."
             )
         return notices
 

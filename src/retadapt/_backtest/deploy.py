@@ -1,9 +1,10 @@
 """A model for the period that starts now, made as the backtest made its own."""
 
+import warnings
 from typing import Any
 
 from retadapt._agents.predictive.memory import Predictive
-from retadapt._backtest import walk
+from retadapt._backtest import cautions, walk
 from retadapt._backtest.blend.blender import Blender
 from retadapt._backtest.blend.pool import experts_for
 from retadapt._backtest.blend.recipe import BlendPredictor
@@ -25,6 +26,9 @@ def deploy(
 ) -> Predictor:
     """`schedule` is the horizon, the periods between refits and how many periods to score."""
     now, (horizon, _, score_last) = len(history.periods), schedule
+    cautions.warn_if_thin(history, memory)
+    for notice in [*table._leaks, *cautions.about_labels(table, history, [now])]:
+        warnings.warn(notice, stacklevel=3)
     model = choice.bind(learner, table, history, now, deployed=True)
     model.prepare()
     if not isinstance(memory, Predictive):

@@ -19,22 +19,20 @@ def pictures(data: Data, frames: Mapping[str, pl.DataFrame]) -> dict[str, Pictur
         "gain": Picture(
             "Gain against memory",
             f"Right of zero is better than {by_agent(data)[data['baseline']]['label']}; bars are "
-            "95% "
-            "intervals. The star is recommended, and filled points cannot be told from the best.",
+            "95% intervals. The star is recommended, and filled points cannot be told from the "
+            "best.",
             partial(_gain, data),
         ),
         "loss": Picture(
             "Score over time",
             f"Each point is one {noun}, predicted from its past alone. A break in the lines is a "
-            "gap in "
-            f"the data, and a hollow point is a partial {noun}.",
+            f"gap in the data, and a hollow point is a partial {noun}.",
             partial(_loss, data),
         ),
         "leader": Picture(
             "Which memory led when",
             f"A mark shows the best memory in each {noun}, with shorter memories lower down. Runs "
-            "of low "
-            "marks are times of fast change; marks scattered everywhere are noise.",
+            "of low marks are times of fast change; marks scattered everywhere are noise.",
             partial(_leader, data),
         ),
     }

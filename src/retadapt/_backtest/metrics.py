@@ -1,5 +1,6 @@
 """Scores. Predictions are agents by rows by outputs; two classes have one output."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -165,7 +166,7 @@ def choose_metric(
     given = import_object(given) if isinstance(given, str) and ":" in given else given
     if callable(given):
         name = getattr(given, "__name__", "score")
-        if greater_is_better is None:
+        if greater_is_better is None and (greater_is_better := _rises(given, y, classes)) is None:
             notices.append(f"Lower {name} is taken to be better. If not, add --greater-is-better.")
         return Metric(
             name,
@@ -202,6 +203,22 @@ def choose_metric(
             ),
         )
     return metric
+
+
+def _rises(function: Any, y: Array, classes: Array | None) -> bool | None:
+    """Whether a user's metric scores right answers above wrong ones, if that can be told."""
+    y = np.r_[np.arange(0 if classes is None else len(classes)), y[:: max(1, len(y) // 1000)]]
+    right = y[:, None] if classes is None else 0.9 * np.eye(len(classes))[y] + 0.1 / len(classes)
+    right = right[:, 1:] if right.shape[1] == 2 else right
+    wrong = np.random.default_rng(0).permutation(right)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            good, bad = (
+                _users(function, classes, y, own, None)(np.ones(len(y))) for own in (right, wrong)
+            )
+    except Exception:  # The run itself will report it.
+        return None
+    return None if np.isclose(good, bad, atol=0) or np.isnan(good - bad) else bool(good > bad)
 
 
 def _positive_class(y: Array, classes: Array) -> int:

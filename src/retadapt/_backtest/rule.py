@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from retadapt._arrays import Array
+from retadapt._backtest.cautions import warn_if_thin
 from retadapt._backtest.history import History, parse_delay
 from retadapt._errors import InputError
 from retadapt._tables.numbers import ColumnReader
@@ -67,6 +68,7 @@ def row_weights(
     history = history_up_to(
         times.clock[order], times.dated, span, weights, arrivals, parse_delay(delay), end
     )
+    warn_if_thin(history, memory)
     rows, kept = history.training_set(history.chunk_weights(memory, len(history.periods)))
     result = np.zeros(size)
     result[order[rows]] = kept

@@ -1,19 +1,16 @@
 """The `backtest` function."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from retadapt._agents.agent import Agent
 from retadapt._agents.predictive.memory import Predictive
 from retadapt._backtest import agents as lineup
-from retadapt._backtest import walk
+from retadapt._backtest import cautions, walk
 from retadapt._backtest.analysis import Analysis
 from retadapt._backtest.blend.blender import Blender
 from retadapt._backtest.blend.pool import experts_for
-from retadapt._backtest.history import WARM_UP, Fit, History, check_schedule, parse_delay
+from retadapt._backtest.history import History, check_schedule, parse_delay
 from retadapt._backtest.metrics import Metric, choose_metric
 from retadapt._backtest.models import choice
 from retadapt._backtest.result import BacktestResult
@@ -24,7 +21,6 @@ from retadapt._runs.progress import announce
 from retadapt._runs.store import open_store
 from retadapt._runs.workers import Workers
 from retadapt._studies.study import open_table
-from retadapt._text import count, series
 from retadapt._user_code import describe
 
 
@@ -66,12 +62,13 @@ def backtest(
     linear = choice.is_linear(learner)
     defaults = lineup.default_memories(history.timeline) + ["predictive"] * linear
     field, base = lineup.choose_agents(agents, baseline, defaults)
+    notices += cautions.about_labels(table, history, [fit.at for fit in fits])
     model = choice.bind(learner, table, history, fits[0].at)
-    notices += [*model.notices, *_cautions(model, history, field, fits, score_last)]
+    notices += [*model.notices, *cautions.about_the_walk(model, history, field, fits, score_last)]
     blender = None
     if any(isinstance(agent.memory, Predictive) for agent in field):
         blender = Blender(table, history, experts_for(table, history, horizon, linear))
-        notices += [] if linear else [_cost_of_blending(blender, field, fits)]
+        notices += [] if linear else [cautions.cost_of_blending(blender, field, fits)]
     announce(notices)
 
     walking = {
@@ -149,43 +146,3 @@ def _check_probabilities(learner: Any, metric: Metric) -> None:
             f"{metric.name} needs probabilities, and the model has no predict_proba. "
             "Use --metric error_rate or roc_auc."
         )
-
-
-def _cost_of_blending(blender: Blender, field: Sequence[Agent], fits: Sequence[Fit]) -> str:
-    added = sum(memory not in [agent.memory for agent in field] for memory in blender.memories)
-    return (
-        f"predictive blends {len(blender.memories)} memories of this model, which adds "
-        f"{count(added * len(fits), 'fit')} to this run. Deployed, it repeats this walk at each "
-        "training and asks every one for each prediction. --score-last and --refit-every "
-        "bound that."
-    )
-
-
-def _cautions(
-    model: Any,
-    history: History,
-    field: Sequence[Agent],
-    fits: Sequence[Fit],
-    score_last: int | None,
-) -> list[str]:
-    notices = []
-    if not getattr(model, "takes_weights", True):
-        uneven = [
-            a.name
-            for a in field
-            if not isinstance(a.memory, Predictive)
-            and np.ptp(history.training_set(history.chunk_weights(a.memory, fits[-1].at))[1])
-        ]
-        if uneven:
-            notices.append(
-                f"The model takes no sample_weight, so for {series(uneven)} rows are resampled by "
-                "their weights."
-            )
-    unscored = fits[0].serves.start - max(
-        WARM_UP, len(history.periods) - (score_last or len(history.periods))
-    )
-    if unscored:
-        notices.append(
-            f"{count(unscored, 'more period')} at the start had no usable past, and went unscored."
-        )
-    return notices

@@ -132,8 +132,13 @@ def backtest(
         ),
     ] = None,
     greater_is_better: Annotated[
-        bool, typer.Option("--greater-is-better", help="For a metric of your own.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--greater-is-better/--lower-is-better",
+            help="For a metric of your own; found if absent.",
+            show_default=False,
+        ),
+    ] = None,
     clip: Annotated[
         float | None, option("The least probability that log loss counts; 0.001 by default.", "P")
     ] = None,
@@ -166,7 +171,7 @@ def backtest(
             baseline=baseline,
             learner=learner,
             metric=metric,
-            greater_is_better=greater_is_better or None,
+            greater_is_better=greater_is_better,
             clip=clip,
             horizon=horizon,
             delay=delay,

@@ -85,9 +85,8 @@ def pictures(view: View) -> dict[str, Picture]:
     if view.subject not in _measured(view):
         return {}
     caption = (
-        f"At {view.at(view.durations[-1])}, in percent. "
-        "Read down a column to see a task learned, on "
-        "the diagonal, and then kept or forgotten."
+        f"At {view.at(view.durations[-1])}, in percent. Read down a column to see a task learned, "
+        "on the diagonal, and then kept or forgotten."
     )
     title = f"Accuracy of {view.subject} on every task"
     return {"accuracy": Picture(title, caption, partial(_matrix, view))}

@@ -1,6 +1,7 @@
 """Cells: the units of parallel work and of resuming."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,8 +11,10 @@ import numpy as np
 from retadapt._agents.agent import Agent
 from retadapt._agents.baselines import Penalty, Reservoir
 from retadapt._agents.predictive.memory import Predictive
+from retadapt._arrays import Purpose
 from retadapt._errors import UnstableStepError
 from retadapt._learners.learner import traits
+from retadapt._learners.seeding import global_seed
 from retadapt._lifetime import Records, live
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import progress_bar
@@ -45,12 +48,14 @@ class _Cell:
     seeds: tuple[int, ...]
     cost: float
     may_diverge: bool
+    threaded: bool
 
 
 def _run_cell(stream: Any, cell: _Cell) -> Records:
     trial = cell.trial
     try:
-        records = live(stream, trial.agent, trial.learner, cell.seeds, trial.duration)
+        with nullcontext() if cell.threaded else global_seed(cell.seeds[0], Purpose.SAMPLES):
+            records = live(stream, trial.agent, trial.learner, cell.seeds, trial.duration)
     except UnstableStepError:
         if not cell.may_diverge:
             raise
@@ -101,7 +106,8 @@ class Bench:
         for seed in seeds:
             blocks.setdefault(seed // size, []).append(seed)
         return [
-            _Cell(trial, tuple(block), cost * len(block), may_diverge) for block in blocks.values()
+            _Cell(trial, tuple(block), cost * len(block), may_diverge, known.releases_gil)
+            for block in blocks.values()
         ]
 
 

@@ -34,16 +34,14 @@ def pictures(view: View, frames: Mapping[str, pl.DataFrame]) -> dict[str, Pictur
     return {
         "returns": Picture(
             "Episode returns across boundaries",
-            f"At {view.at(duration)}; higher is better. "
-            "Thick lines are means over seeds, and faint "
-            "ones single seeds. A drop at a boundary is what an agent has to learn again.",
+            f"At {view.at(duration)}; higher is better. Thick lines are means over seeds, and "
+            "faint ones single seeds. A drop at a boundary is what an agent has to learn again.",
             partial(_returns, view, frames["episode"].filter(duration=duration)),
         ),
         "seeds": Picture(
             "Every seed",
-            f"Each dot is one seed's gain over {view.baseline}, "
-            "and a dash is their mean. Where the "
-            "dots lie on both sides of zero, do not trust a single run.",
+            f"Each dot is one seed's gain over {view.baseline}, and a dash is their mean. Where "
+            "the dots lie on both sides of zero, do not trust a single run.",
             partial(_seeds, view, frames["seed"]),
         ),
     }

@@ -20,8 +20,8 @@ def pictures(view: View, frames: Mapping[str, pl.DataFrame]) -> dict[str, Pictur
     found = {
         "ale": Picture(
             "Error against duration",
-            "Lower is better; bars are 95% intervals. A dashed line marks where an agent crosses "
-            f"{view.baseline}.",
+            "Lower is better; bars are 95% intervals, and lines only join the durations run. A "
+            f"dashed line marks where an agent crosses {view.baseline}.",
             partial(_ale, view),
         )
     }
@@ -38,15 +38,13 @@ def pictures(view: View, frames: Mapping[str, pl.DataFrame]) -> dict[str, Pictur
         found["curves"] = Picture(
             "Learning across boundaries",
             f"Risk on the current {view.task} at {view.at(duration)}. A jump at a boundary is "
-            "what an agent "
-            "has to learn again; the level that it sinks to shows its bias.",
+            "what an agent has to learn again; the level that it sinks to shows its bias.",
             partial(_curves, view, frames["update"].filter(duration=duration)),
         )
     found["best"] = Picture(
         "The best memory at each duration",
         "Each cell is how much higher an agent's error is than the lowest of its column. Darker "
-        "is worse, "
-        "and “tie” cannot be told from the best.",
+        "is worse, and “tie” cannot be told from the best.",
         partial(_best, view),
     )
     if "belief" in frames:
@@ -73,13 +71,22 @@ def _duration_axis(view: View, ax: Any, y: str) -> None:
     drawing.label_axes(ax, view.pace, y)
 
 
+def _joined(ax: Any, durations: list[int], values: Any, bars: Any = None, **style: Any) -> Any:
+    """Points joined as crossings are interpolated, in 1/N, so that lines cross where those are."""
+    if bars is not None:
+        ax.errorbar(durations, values, bars, fmt="none", color=style["color"])
+    x = np.union1d(durations, np.geomspace(durations[0], durations[-1], 80))
+    y = np.interp(-1 / x, -1 / np.array(durations), values)
+    return ax.plot(x, y, markevery=np.isin(x, durations).tolist(), **style)[0]
+
+
 def _ale(view: View, ax: Any) -> None:
     lines = {}
     for agent, style in drawing.styles(view.agents).items():
         rows = view.rows(agent)
-        lines[view.name(agent)] = ax.errorbar(
-            view.durations, column(rows, "ale"), errors(rows, "ale"), **style
-        )[0]
+        lines[view.name(agent)] = _joined(
+            ax, view.durations, column(rows, "ale"), errors(rows, "ale"), **style
+        )
         crossing = view.critical.get(agent)
         if crossing and crossing["status"] == "crosses":
             ax.axvline(crossing["breakeven"], color=style["color"], linestyle="--", linewidth=1)
@@ -101,11 +108,15 @@ def _decomposition(view: View, ax: Any) -> None:
     te, instability = column(rows, "te"), column(rows, "instability")
     ax.axhline(0, color=drawing.GREY, linewidth=1)
     lines = {
-        "head start": ax.plot(view.durations, te + instability, "^--", color=drawing.GREEN)[0],
-        "lasting bias": ax.plot(view.durations, -instability, "v--", color=drawing.RED)[0],
-        "their sum, TE": ax.errorbar(
-            view.durations, te, errors(rows, "te"), marker="o", color=drawing.INK
-        )[0],
+        "head start": _joined(
+            ax, view.durations, te + instability, marker="^", linestyle="--", color=drawing.GREEN
+        ),
+        "lasting bias": _joined(
+            ax, view.durations, -instability, marker="v", linestyle="--", color=drawing.RED
+        ),
+        "their sum, TE": _joined(
+            ax, view.durations, te, errors(rows, "te"), marker="o", color=drawing.INK
+        ),
     }
     bias = np.abs(instability).max()
     if 0 < 8 * bias < np.abs(te).max():

@@ -1,7 +1,7 @@
 """The `compare` function: settles the settings, runs the cells, and analyses them."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from retadapt._agents.agent import Agent, agent_label, line_up, pick_baseline
@@ -55,6 +55,7 @@ def compare(
     notices = list(known.notices)
     announce(notices)
     named = first_given(agents, study.agents, _DEFAULT_AGENTS)
+    named = list(named) if isinstance(named, Iterator) else named
     base = pick_baseline(first_given(baseline, study.baseline, "itl"), named)
     field = line_up(named, [base, Agent("warm")])
     shared, grid = shared_learner(study, stream, learner, step_size, batch_size, device)
@@ -86,12 +87,11 @@ def compare(
         if lasting is None:
             lasting = tuning.default_durations(bench, shared, manner)
         lasting = sorted_values("durations", lasting, lambda value: whole("A duration", value))
-        count = whole(
-            "seeds",
-            first_given(seeds, study.seeds, tuning.default_seeds(stream, manner, lasting)),
-            1,
-            10**6,
+        # Longer durations can afford fewer seeds, but a run that grows keeps those that it has.
+        usual = max(
+            tuning.default_seeds(stream, manner, lasting), store.finished_extent().get("seeds", 1)
         )
+        count = whole("seeds", first_given(seeds, study.seeds, usual), 1, 10**6)
         drawn = range(first_seed, first_seed + (1 if manner.exact else count))
         extent = {
             "agents": {a.name: fingerprint(a.memory, a.start, a.learner) for a in field},

@@ -36,9 +36,8 @@ def _verdict(view: View) -> str:
         first = next(row for row in reversed(clear) if row["agent"] != last["agent"])
         return (
             f"It depends on how long a {view.task} lasts: {view.name(first['agent'])} has the "
-            "lowest "
-            f"{view.metric} at {view.at(first['duration'])}, and {view.name(last['agent'])} at "
-            f"{last['duration']:,}."
+            f"lowest {view.metric} at {view.at(first['duration'])}, and "
+            f"{view.name(last['agent'])} at {last['duration']:,}."
         )
     advice = {
         "itl": "Adapt, and start afresh",
@@ -86,9 +85,8 @@ def _head_start(view: View, duration: int) -> str:
     row, base = view.row(view.subject, duration), view.row(view.baseline, duration)
     return (
         f"At {view.at(duration)}, {view.name(view.subject)} is "
-        f"{_relation(row, 'te', _lead(view, row))} "
-        f"{view.name(view.baseline)}: {view.metric} {figure(row['ale'])} against "
-        f"{figure(base['ale'])}."
+        f"{_relation(row, 'te', _lead(view, row))} {view.name(view.baseline)}: {view.metric} "
+        f"{figure(row['ale'])} against {figure(base['ale'])}."
     )
 
 
@@ -111,8 +109,7 @@ def _settling(view: View) -> str:
     )
     return (
         f"Left to {settles}, it ends {relation} {view.baseline}, {figure(row['stationary'])} "
-        "against "
-        f"{figure(base['stationary'])}{reason}."
+        f"against {figure(base['stationary'])}{reason}."
     )
 
 

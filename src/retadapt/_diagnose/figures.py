@@ -23,8 +23,7 @@ def pictures(data: Data, frames: Mapping[str, pl.DataFrame]) -> dict[str, Pictur
             "Mean squared displacement",
             f"The loss that a model gains when it is this many {noun}s out of date, with "
             "estimation noise removed and a 95% band. Zero is stationary, level is bounded, a "
-            "straight rise is diffusive, "
-            "an upward curve is linear, and dips mark a cycle.",
+            "straight rise is diffusive, an upward curve is linear, and dips mark a cycle.",
             partial(_displacement, data),
         ),
         "matrix": Picture(

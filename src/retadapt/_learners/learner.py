@@ -70,9 +70,8 @@ def check_pairing(agent: Agent, learner: Any, stream: Any) -> None:
         reason = "is a penalty for supervised networks. Use --learner mlp"
     elif known.on_policy and memory != Window(1):
         reason = (
-            "replays task 1 during task 2, "
-            "while an on-policy algorithm learns only from its latest "
-            "steps. Give it itl or warm, or use DQN or SAC"
+            "replays task 1 during task 2, while an on-policy algorithm learns only from its "
+            "latest steps. Give it itl or warm, or use DQN or SAC"
         )
     if reason:
         name = type(learner).__name__.lower()

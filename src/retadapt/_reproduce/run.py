@@ -68,13 +68,7 @@ def reproduce(
 
 
 def _names(claims: Any) -> list[str]:
-    given = (
-        claims.split(",")
-        if isinstance(claims, str)
-        else [claims]
-        if isinstance(claims, int)
-        else claims
-    )
+    given = str(claims).split(",") if isinstance(claims, (str, int)) else claims
     by_number = {str(number): name for number, name in enumerate(CLAIMS, 1)}
     words = [str(claim).strip() for claim in given or CLAIMS]
     wanted = {

@@ -7,41 +7,45 @@ import hashlib
 import inspect
 import os
 import sys
-import sysconfig
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from retadapt._runs import code
+
 _PLAIN = (type(None), bool, str, bytes, complex, range, slice, type(...), np.dtype, os.PathLike)
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-_CLASS_HOUSEKEEPING = {"__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__"}
-_CLASS_HOUSEKEEPING |= {"__slotnames__", "__annotations__", "_abc_impl", "__static_attributes__"}
+_DEEPEST = 100
 
 
 def fingerprint(*things: Any) -> str:
     digest = hashlib.sha256()
-    for piece in _pieces(things, ()):
+    for piece in _pieces(things, (), {}):
         digest.update(piece.encode(errors="replace") if isinstance(piece, str) else piece)
         digest.update(b"\x00")
     return digest.hexdigest()[:20]
 
 
-def _pieces(thing: Any, parents: tuple[int, ...]) -> Iterator[Any]:
+def _pieces(thing: Any, parents: tuple[int, ...], defined: dict[Any, int]) -> Iterator[Any]:
+    """`defined` numbers the functions and classes met so far, so that each is walked once."""
     if isinstance(thing, _PLAIN):
         yield repr(thing)
     elif isinstance(thing, (int, float, np.number, np.bool_)):
         yield repr(np.asarray(thing).tolist()).removesuffix(".0")
-    elif id(thing) in parents or len(parents) > 60:
+    elif id(thing) in parents or len(parents) > _DEEPEST:
         yield "again"
     elif isinstance(thing, np.ndarray) and not thing.dtype.hasobject:
         yield f"{thing.dtype}{thing.shape}"
         yield np.ascontiguousarray(thing).reshape(-1).view(np.uint8)
+    elif (definition := isinstance(thing, (type, types.FunctionType))) and thing in defined:
+        yield f"definition {defined[thing]}"
     else:
+        if definition:
+            defined[thing] = len(defined)
         yield "("
         for part in _parts(thing):
-            yield from _pieces(part, (*parents, id(thing)))
+            yield from _pieces(part, (*parents, id(thing)), defined)
         yield ")"
 
 
@@ -57,74 +61,40 @@ def _parts(thing: Any) -> list[Any]:
     if isinstance(thing, types.CodeType):
         return [thing.co_code, thing.co_consts, thing.co_names]
     if isinstance(thing, types.ModuleType):
-        return [thing.__name__, _is_users(thing.__name__) and _source(thing)]
-    if isinstance(thing, functools.partial):
+        return [thing.__name__, code.source(thing)]
+    if isinstance(thing, (functools.partial, functools.partialmethod)):
         return [thing.func, thing.args, thing.keywords]
     if isinstance(thing, (types.MethodType, staticmethod, classmethod)):
         return [thing.__func__, getattr(thing, "__self__", None)]
-    if isinstance(thing, property):
-        return [thing.fget]
-    if inspect.isroutine(thing) or isinstance(thing, type):
-        return _definition(thing)
+    if isinstance(thing, (property, functools.cached_property)):
+        return [thing.fget if isinstance(thing, property) else thing.func]
+    if isinstance(thing, (type, types.FunctionType)):
+        return code.definition(thing)
+    # What a cache or a compiler has wrapped.
+    if callable(thing) and (inner := inspect.getattr_static(thing, "__wrapped__", None)):
+        return [type(thing), thing.__wrapped__ if inspect.isdatadescriptor(inner) else inner]
+    return code.definition(thing) if inspect.isroutine(thing) else [type(thing), *_state(thing)]
+
+
+def _state(thing: Any) -> list[Any]:
     if hasattr(thing, "_content"):
-        return [type(thing), thing._content()]
-    if hasattr(thing, "get_params"):
-        return [type(thing), thing.get_params(deep=False)]
-    if dataclasses.is_dataclass(thing):
-        return [type(thing), {f.name: getattr(thing, f.name) for f in dataclasses.fields(thing)}]
+        return [thing._content()]
+    if (frozen := sys.modules.get("sklearn.frozen")) and isinstance(thing, frozen.FrozenEstimator):
+        import joblib
+
+        return [thing.estimator, joblib.hash(thing)]  # Cloning keeps its fit, so that counts.
+    with contextlib.suppress(AttributeError, TypeError):
+        return [thing.get_params(deep=False)]
+    if dataclasses.is_dataclass(thing) and not code.is_users(type(thing).__module__):
+        return [{field.name: getattr(thing, field.name) for field in dataclasses.fields(thing)}]
     if hasattr(thing, "is_floating_point"):  # A tensor's pickle holds its address in memory.
+        values = thing.detach().cpu()
         return [
-            thing.detach().cpu().double().numpy()
-            if thing.is_floating_point()
-            else thing.cpu().numpy()
+            (values.double() if thing.is_floating_point() else values).numpy(),
+            thing.requires_grad,
         ]
     with contextlib.suppress(Exception):  # Handles and locks have no state to speak of.
         reduced = thing.__reduce_ex__(4)
-        return [type(thing), *(list(p) if isinstance(p, Iterator) else p for p in reduced[1:])]
-    return [type(thing)]
-
-
-def _definition(thing: Any) -> list[Any]:
-    """A library's function or class by name and version; a user's by its code and all it names."""
-    module = getattr(thing, "__module__", None) or ""
-    name = getattr(thing, "__qualname__", "")
-    users = _is_users(module)
-    package = sys.modules.get(module.partition(".")[0])
-    parts: list[Any] = [name] if users else [module, name, str(getattr(package, "__version__", ""))]
-    if isinstance(thing, type):
-        members = {
-            k: v
-            for k, v in vars(thing).items()
-            if k not in _CLASS_HOUSEKEEPING and "dataclass" not in k
-        }
-        return [*parts, members, thing.__bases__] if users else parts
-    if not hasattr(thing, "__code__") or not (users or "<locals>" in name):
-        return parts
-    for cell in thing.__closure__ or ():
-        with contextlib.suppress(ValueError):
-            parts.append(cell.cell_contents)
-    if users:
-        used = {n: thing.__globals__[n] for n in _names(thing.__code__) if n in thing.__globals__}
-        parts += [thing.__code__, thing.__defaults__, thing.__kwdefaults__, used]
-    return parts
-
-
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names(constant)
-
-
-def _is_users(module: str) -> bool:
-    if module.partition(".")[0] in ("", "retadapt", *sys.stdlib_module_names):
-        return False
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    return module == "__main__" or not (file.startswith(_LIBRARIES) or "-packages" in file)
-
-
-def _source(module: types.ModuleType) -> str:
-    try:
-        return inspect.getsource(module)
-    except (OSError, TypeError):
-        return ""
+        parts = [reduced] if isinstance(reduced, str) else reduced[1:]
+        return [list(part) if isinstance(part, Iterator) else part for part in parts]
+    return []

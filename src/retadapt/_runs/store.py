@@ -19,8 +19,8 @@ from retadapt._version import __version__
 
 FORMAT = 1
 RESULT, IDENTITY = "result.json", "run.json"
-_LOCK, _PARTIAL = ".lock", ".partial"
-_CLUTTER = {_LOCK, ".DS_Store", "Thumbs.db", "lost+found"}
+_LOCK, _PARTIAL, _DIVERGED = ".lock", ".partial", ".diverged"
+_CLUTTER = {_LOCK, _DIVERGED, ".DS_Store", "Thumbs.db", "lost+found"}
 
 
 class Store:
@@ -34,11 +34,14 @@ class Store:
         self._identity = {"format": FORMAT, "kind": kind, "version": __version__}
         self._identity["fixed"] = json.loads(json.dumps(fixed))
 
+    def finished_extent(self) -> dict[str, Any]:
+        if self.folder is None or not (self.folder / RESULT).exists():
+            return {}
+        return dict(read_json(self.folder / RESULT)["run"]["extent"])
+
     def check_extent(self, extent: Mapping[str, Any]) -> None:
         """Refuses to replace a finished result by one that lacks or alters a part of it."""
-        if self.folder is None or not (self.folder / RESULT).exists():
-            return
-        for what, before in read_json(self.folder / RESULT)["run"]["extent"].items():
+        for what, before in self.finished_extent().items():
             now = extent[what]
             if isinstance(before, int):
                 if now < before:
@@ -94,21 +97,27 @@ class Store:
                 draft.unlink(missing_ok=True)
 
     def _check_owner(self) -> bool:
-        """Whether the folder is new to retadapt. Raises if it belongs to anything else."""
+        """Whether the folder holds only what another run left as it diverged, which may go.
+
+        Raises if the folder belongs to anything else.
+        """
         assert self.folder is not None
         if not (self.folder / IDENTITY).exists():
             names = sorted(path.name for path in self.folder.iterdir())
             if others := [n for n in names if n not in _CLUTTER and not n.endswith(_PARTIAL)]:
                 raise self._refusal(f"other files ({listing(others, 3)})")
-            return True
+            return False
         stored = read_json(self.folder / IDENTITY)
         if stored["kind"] != self._identity["kind"]:
             raise self._refusal(f"a run of {stored['kind']}")
-        if differences := list(_differences(stored.get("fixed"), self._identity["fixed"], "")):
-            if stored.get("version") != __version__:
-                differences.insert(0, f"retadapt {stored.get('version')} made it")
+        if stored.get("version") != __version__:
+            raise self._refusal(
+                f"a run by retadapt {stored.get('version')}, and this is {__version__}"
+            )
+        differences = list(_differences(stored.get("fixed"), self._identity["fixed"], ""))
+        if differences and not (self.folder / _DIVERGED).exists():
             raise self._refusal("another run: " + "; ".join(differences[:4]))
-        return False
+        return bool(differences)
 
     def _refusal(self, holds: str) -> InputError:
         return InputError(
@@ -151,14 +160,16 @@ def open_store(
         raise InputError(
             f"Cannot use {store.folder} as a folder for results: {error.strerror}."
         ) from error
-    new = False
     try:
-        new = store._check_owner()
+        if store._check_owner():
+            shutil.rmtree(store.folder / "cells", ignore_errors=True)
+            (store.folder / IDENTITY).unlink()
+        (store.folder / _DIVERGED).unlink(missing_ok=True)
         yield store
     except UnstableStepError:
-        if new:  # This run can never finish, and must not keep the corrected one out.
-            shutil.rmtree(store.folder / "cells", ignore_errors=True)
-            (store.folder / IDENTITY).unlink(missing_ok=True)
+        # This run can never finish, and must not keep the corrected one out.
+        if (store.folder / IDENTITY).exists() and not (store.folder / RESULT).exists():
+            (store.folder / _DIVERGED).touch()
         raise
     finally:
         lock.release()
@@ -175,7 +186,6 @@ def read_json(path: Path) -> dict[str, Any]:
     if newer:
         raise InputError(
             f"{path} has format {content['format']}, and this version of retadapt reads up to "
-            f"{FORMAT}. "
-            "Upgrade retadapt to open it."
+            f"{FORMAT}. Upgrade retadapt to open it."
         )
     return content

@@ -5,8 +5,9 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from itertools import islice
 from typing import Any, Self
 
 import cloudpickle
@@ -51,15 +52,21 @@ class Workers:
             yield from enumerate(job(self._shared, item) for item in items)
             return
         pool = self._pool = self._pool or self._start()
-        if self._threads:
-            futures = {pool.submit(job, self._shared, item): i for i, item in enumerate(items)}
-        else:
-            futures = {
-                pool.submit(_in_worker, job, packed(item)): i for i, item in enumerate(items)
-            }
+        waiting, futures = enumerate(items), dict[Any, int]()
         try:
-            for future in as_completed(futures):
-                yield futures.pop(future), future.result()
+            while True:
+                # Few are handed over at once: loky raises if it is stopped with a backlog.
+                for index, item in islice(waiting, 2 * self._jobs - len(futures)):
+                    call = (
+                        (job, self._shared, item)
+                        if self._threads
+                        else (_in_worker, job, packed(item))
+                    )
+                    futures[pool.submit(*call)] = index
+                if not futures:
+                    return
+                for future in wait(futures, return_when=FIRST_COMPLETED).done:
+                    yield futures.pop(future), future.result()
         except BrokenExecutor as error:
             raise InputError(
                 "A worker process died, perhaps for lack of memory. Try --jobs 1, which also "

@@ -16,12 +16,15 @@ from retadapt._text import count
 _CODE_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|code|zip|postcode|sku)|^(?:store|shop|item|product|region|dept))$|[a-z]I[dD]$"
 )
+_GAP_CODE = re.compile(r"-?9{2,}|-[1-9]0{2,}")
 
 
 def about_target(target: Array, classes: Array | None, name: str) -> Iterator[str]:
     if classes is not None:
         yield from _near_twins(name, list(map(str, classes)))
-    elif len(target) > 10 and (target[:-1] > 0).all() and np.isclose(target[:-1].sum(), target[-1]):
+        return
+    yield from _codes_for_gaps({name: target})
+    if len(target) > 10 and (target[:-1] > 0).all() and np.isclose(target[:-1].sum(), target[-1]):
         yield f"The last {name!r} is the sum of the others. If that row is a total, delete it."
 
 
@@ -33,7 +36,7 @@ def _near_twins(name: str, levels: Sequence[str]) -> Iterator[str]:
             return
 
 
-def about_features(features: Sequence[Feature], target: Array, name: str) -> Iterator[str]:
+def about_features(features: Sequence[Feature]) -> Iterator[str]:
     numbers = [feature for feature in features if feature.levels is None]
     gaps = {feature.name: int(np.isnan(feature.values).sum()) for feature in numbers}
     if filled := _tally(gaps):
@@ -47,6 +50,7 @@ def about_features(features: Sequence[Feature], target: Array, name: str) -> Ite
         yield f"Gaps in text ({_tally(blanks)}) are a category of their own."
     for feature in features:
         yield from _near_twins(feature.name, feature.levels or ())
+    yield from _codes_for_gaps({feature.name: feature.values for feature in numbers})
     for feature in numbers:
         head = feature.values[:5000]
         if len(head) < 20 or np.any(head[~np.isnan(head)] % 1):
@@ -58,7 +62,27 @@ def about_features(features: Sequence[Feature], target: Array, name: str) -> Ite
                 f"{feature.name!r} looks like a code. It is kept as a number; "
                 f"consider --categorical {feature.name!r} or --drop."
             )
-    yield from _leaks(features, target, name)
+
+
+def _codes_for_gaps(columns: dict[str, Array]) -> Iterator[str]:
+    """A value such as -999 that repeats at one end of a column, far from all the others."""
+    suspects: dict[float, list[str]] = {}
+    for name, values in columns.items():
+        sample = values[:: max(1, len(values) // 5000)]
+        sample = sample[~np.isnan(sample)]
+        for end in {sample.min(), sample.max()} if len(sample) >= 50 else ():
+            rest = sample[sample != end]
+            if (
+                _GAP_CODE.fullmatch(f"{end:g}")
+                and 10 <= len(rest) <= len(sample) - 5
+                and np.abs(rest - end).min() > np.ptp(rest) > 0
+            ):
+                suspects.setdefault(end, []).append(name)
+    for code, names in suspects.items():
+        yield (
+            f"{code:g} repeats in {listing(names, 4)}, far from all other values. If it means "
+            f'"no value", add --missing {code:g}.'
+        )
 
 
 def _tally(counts: dict[str, int]) -> str:
@@ -67,7 +91,7 @@ def _tally(counts: dict[str, int]) -> str:
     return ", ".join(parts[:8]) + rest
 
 
-def _leaks(features: Sequence[Feature], target: Array, name: str) -> Iterator[str]:
+def about_leaks(features: Sequence[Feature], target: Array, name: str) -> Iterator[str]:
     step = max(1, len(target) // 3000)
     wanted = target[::step].astype(float)
     usable = [f for f in features if f.levels is None or len(f.levels) == len(np.unique(wanted))][
@@ -81,7 +105,7 @@ def _leaks(features: Sequence[Feature], target: Array, name: str) -> Iterator[st
     columns = np.nan_to_num(columns)
     columns /= np.maximum(columns.std(axis=0), 1e-150)
     wanted = (wanted - wanted.mean()) / wanted.std()
-    advice = "If that is not known when you predict, leave it out with --drop."
+    advice = "If that is not known when you predict, drop it."
     copies = np.abs(wanted @ columns) / len(wanted) > 0.999
     if copies.any():
         names = listing(feature.name for feature, copy in zip(usable, copies, strict=True) if copy)
@@ -102,7 +126,6 @@ def about_periods(periods: Periods) -> Iterator[str]:
     if empty.any():
         longest = int(np.argmax(empty))
         yield (
-            f"Skipped {count(int(empty.sum()), periods.span.noun)} without rows. "
-            f"The longest gap is from {stamp(periods.ends[longest])} "
-            f"to {stamp(periods.starts[longest + 1])}."
+            f"Skipped {count(int(empty.sum()), periods.span.noun)} without rows. The longest gap "
+            f"is from {stamp(periods.ends[longest])} to {stamp(periods.starts[longest + 1])}."
         )

@@ -9,8 +9,10 @@ import numpy as np
 import polars as pl
 
 from retadapt._arrays import Array
+from retadapt._errors import InputError, listing
 from retadapt._tables.features import NO_VALUE, Feature, calendar_part, categories
 from retadapt._tables.frames import is_pandas, to_polars
+from retadapt._tables.grid import fold
 from retadapt._tables.numbers import ColumnReader
 from retadapt._tables.reading import Dialect, read
 from retadapt._tables.times import read_times
@@ -31,6 +33,13 @@ class Layout:
 
     def read(self, frame: Any) -> "Columns":
         reader = ColumnReader(raw := read(frame, self.dialect), self.dialect)
+        needed = [f.name for f in self.features if f.name not in self.calendar] + [
+            *self.time
+        ] * bool(self.calendar)
+        if lacking := [name for name in needed if fold(name) not in map(fold, raw.columns)]:
+            raise InputError(
+                f"The new rows lack {listing(lacking)}, which the model was trained on."
+            )
         if self.calendar:
             times = read_times(reader, [raw.find(name) for name in self.time], need_dates=True)
             clock = (times.in_utc() if self.in_utc else times).clock
@@ -68,13 +77,9 @@ class Columns:
     def own(self, rows: slice | Array) -> Any:
         """These rows of the feature columns, with the types and library that they came in."""
         own = self._own
-        return (
-            own.iloc[rows].copy()
-            if is_pandas(own)
-            else own[rows].copy()
-            if isinstance(own, np.ndarray)
-            else own[rows]
-        )
+        if is_pandas(own):
+            return own.iloc[rows].copy()
+        return own[rows].copy() if isinstance(own, np.ndarray) else own[rows]
 
     @cached_property
     def _own(self) -> Any:

@@ -49,7 +49,8 @@ def select_features(
             found.left_out.append(categories(name, column))
             notices.append(
                 f"Left out {name!r}: {column.n_unique():,} different values in "
-                f"{count(len(column), 'row')}. To keep it, name it in --categorical."
+                f"{count(len(column), 'row')}. To keep it, "
+                "name it in --categorical or in a pipeline's ColumnTransformer."
             )
         else:
             found.features.append(categories(name, column))

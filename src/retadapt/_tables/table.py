@@ -88,7 +88,8 @@ class Table:
         self._given = {option: raw.find_all(names) for option, names in lists.items()}
         self._read_features(reader)
         self._notices += cautions.about_target(self._y, self._classes, self._target)
-        self._notices += cautions.about_features(self._features, self._y, self._target)
+        self._leaks = list(cautions.about_leaks(self._features, self._y, self._target))
+        self._notices += [*cautions.about_features(self._features), *self._leaks]
         self._dialect = Dialect(
             date_format=times.date_format if times else None, missing=dialect.missing
         )
@@ -153,7 +154,10 @@ class Table:
             [feature.name, feature.values, feature.levels]
             for feature in (*self._features, *self._unencoded)
         ]
-        return [self._y, self._clock, self._weights, self._arrivals, groups, columns]
+        # An estimator gets a frame's own columns, and may treat categories unlike text.
+        types = [str(kind) for kind in getattr(self._frame, "dtypes", ())]
+        coded = [i for i, kind in enumerate(types) if kind.lower().startswith(("categor", "enum"))]
+        return [self._y, self._clock, self._weights, self._arrivals, groups, columns, coded]
 
     def _columns(self, wanted: Iterable[str] = ()) -> Columns:
         """The features, with any other column that the user named or that a pipeline `wanted`."""

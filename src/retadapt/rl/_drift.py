@@ -13,7 +13,7 @@ from gymnasium.envs.classic_control.cartpole import CartPoleEnv
 from retadapt._arrays import Array, Purpose, generator
 from retadapt._errors import InputError, finite, one_of, unknown, whole
 from retadapt._streams.stream import MOST_TASKS, numbers
-from retadapt.rl._environments import Environments, make
+from retadapt.rl._environments import Environments, make, portable
 
 _REGIMES = ("bounded", "diffusive", "linear", "periodic")
 # CartPole works these out once, when it is made.
@@ -46,6 +46,7 @@ def drift(
             'Name the attributes that drift, each with a size, as in {"gravity": 0.1}.'
         )
     values: dict[str, Array] = {}
+    environment = portable(environment, "task 1")
     with closing(make(environment, "task 1")) as env:
         title = env.spec.id if env.spec else type(env.unwrapped).__name__
         for index, (name, size) in enumerate(attributes.items()):
@@ -68,7 +69,12 @@ def drift(
                     whole("cycle", cycle, 2),
                     generator(whole("seed", seed, 0), Purpose.STREAM, index),
                 )
-                values[name] = np.multiply.outer(np.exp(finite(name, size) * path), usual)
+                path = finite(name, size) * path
+                if np.abs(path).max() > 30:
+                    raise InputError(
+                        f"A size of {size} would scale {name} by more than 1e13. Lower it."
+                    )
+                values[name] = np.multiply.outer(np.exp(path), usual)
     stream = Environments(
         [
             _Drifted(environment, {name: own[k] for name, own in values.items()}, derive)

@@ -27,12 +27,14 @@ class Environments:
     ) -> None:
         if isinstance(factories, str) or not isinstance(factories, Iterable):
             raise InputError("Give a list with one environment factory for each task.")
-        self._factories, self._name = list(factories), str(name)
+        self._factories = [portable(own, f"task {k}") for k, own in enumerate(factories, 1)]
+        self._name, self._kinds = str(name), []
         self._settings: dict[str, Any] = {}
         self.lengths = check_lengths(lengths, len(self._factories))
         for task in range(len(self._factories)):
             with closing(self._make(task)) as env:
                 spaces = {"observation": env.observation_space, "action": env.action_space}
+                self._kinds.append((type(env.unwrapped), env.spec))
             if not task:
                 self._spaces = spaces
             for kind, space in spaces.items():
@@ -54,7 +56,15 @@ class Environments:
         )
 
     def _content(self) -> object:
-        return self._factories, self.lengths
+        return self._factories, self._kinds, self.lengths
+
+
+def portable(factory: Any, place: str) -> Any:
+    """A name becomes its specification, since other processes may not have registered it."""
+    if not isinstance(factory, str):
+        return factory
+    with closing(make(factory, place)) as env:
+        return partial(gym.make, env.spec or factory)
 
 
 def make(factory: Any, place: str) -> gym.Env[Any, Any]:

@@ -59,6 +59,10 @@ class SB3:
     device: str = "cpu"
 
     def __post_init__(self) -> None:
+        if not isinstance(self.options, Mapping):
+            raise InputError(
+                f"options maps the algorithm's arguments to values, unlike {self.options!r}."
+            )
         checked: dict[str, Any] = {
             "hidden": widths("hidden", self.hidden),
             "step_size": positive("step_size", self.step_size),
@@ -168,9 +172,8 @@ class SB3:
         for base, kind in _ACTIONS.items():
             if issubclass(algorithm, base) and not isinstance(actions, kind):
                 raise InputError(
-                    f"{algorithm.__name__} needs {kind.__name__} actions, "
-                    f"and task 1 has {actions}. "
-                    "DQN is for Discrete actions, SAC for a Box, and PPO for others."
+                    f"{algorithm.__name__} needs {kind.__name__} actions, and task 1 has "
+                    f"{actions}. DQN is for Discrete actions, SAC for a Box, and PPO for others."
                 )
         return algorithm
 

@@ -12,6 +12,7 @@ from retadapt._tables.table import Table
 from retadapt._user_code import call_factory, describe
 
 LINEAR = {"ridge": "regression", "logistic": "classification"}
+_ENDINGS = {"regression": "Regressor", "classification": "Classifier"}
 
 
 def resolve(learner: Any, task: str) -> Any:
@@ -37,7 +38,7 @@ def resolve(learner: Any, task: str) -> Any:
     if suits != task:
         raise InputError(
             f"{describe(learner)} is for {suits}, but the task is {task}. Choose another learner, "
-            f"or say --task {suits}."
+            f"or say --task {suits}; in Python, use Adaptive{_ENDINGS[suits]}."
         )
     return learner
 
@@ -62,7 +63,7 @@ def bind(
 def _trees(name: str, task: str) -> Any:
     from sklearn import ensemble
 
-    ending = "Regressor" if task == "regression" else "Classifier"
+    ending = _ENDINGS[task]
     if name == "boosting":
         # Early stopping would hold out random rows, and only once a memory passes 10,000.
         return getattr(ensemble, f"HistGradientBoosting{ending}")(early_stopping=False)

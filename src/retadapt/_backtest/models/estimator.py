@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from polars.exceptions import ColumnNotFoundError
 from scipy.special import expit, softmax
 from sklearn.base import clone
 
 from retadapt._agents.memories import memory_name
-from retadapt._arrays import Array
+from retadapt._arrays import Array, Purpose
 from retadapt._backtest.history import Fit, History, Rows, as_indices
 from retadapt._backtest.models import inputs
 from retadapt._backtest.models.inputs import Encoding
-from retadapt._errors import InputError
+from retadapt._errors import InputError, listing
+from retadapt._learners.seeding import global_seed
 from retadapt._tables.columns import Columns
 from retadapt._tables.reading import is_pandas
 from retadapt._tables.table import Table
@@ -117,7 +119,8 @@ class EstimatorModel:
             arguments[self._weight_argument] = weights
         elif np.ptp(weights) > 0:
             rows = as_indices(rows)[inputs.resample(weights)]
-        return self._fit_rows(rows, self._history.usable_rows(at), self._encode, arguments)
+        with global_seed(0, Purpose.SAMPLES):  # For randomness that no random_state reaches.
+            return self._fit_rows(rows, self._history.usable_rows(at), self._encode, arguments)
 
     def _fit_rows(
         self, rows: Rows, usable: Rows, encode: bool, arguments: dict[str, Array]
@@ -132,7 +135,14 @@ class EstimatorModel:
             return EstimatorPredictor(None, encoding, self._classes, int(y[0]))
         x = encoding.apply(self._columns, rows) if encoding else self._columns.own(rows)
         estimator = clone(self._estimator, safe=False)
-        estimator.fit(x, y.copy() if self._classes is None else self._classes[y], **arguments)
+        try:
+            estimator.fit(x, y.copy() if self._classes is None else self._classes[y], **arguments)
+        except (KeyError, ColumnNotFoundError) as error:
+            raise InputError(
+                f"The model looked for {error}, "
+                f"and is given the columns {listing(self._columns.layout.own_names)}. "
+                "To give it another, such as the time, list them all in features."
+            ) from error
         return EstimatorPredictor(estimator, encoding, self._classes)
 
     def _needs_encoding(self, table: Table, at: int) -> bool:

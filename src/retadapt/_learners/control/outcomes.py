@@ -31,8 +31,7 @@ def control_traits(settle_steps: int) -> Traits:
         unit="step",
         stores_examples=True,
         stationary_note=(
-            "A policy has no one stationary risk. Here it is an estimate, "
-            "from a copy that acts for "
-            f"{settle_steps:,} steps in each task."
+            "A policy has no one stationary risk. Here it is an estimate, from a copy that acts "
+            f"for {settle_steps:,} steps in each task."
         ),
     )

@@ -99,8 +99,7 @@ def _check_stream(stream: Any) -> None:
     if dimension > (limit := _PER_TASK_DIMENSIONS if own else _SHARED_DIMENSIONS):
         raise InputError(
             f"With {'a Hessian for each task' if own else 'one Hessian'}, the exact learner takes "
-            "at "
-            f"most {limit:,} dimensions, and this stream has {dimension:,}. Use --learner sgd."
+            f"at most {limit:,} dimensions, and this stream has {dimension:,}. Use --learner sgd."
         )
     if isinstance(stream, Drift) and stream.tasks > _DRIFT_TASKS:
         raise InputError(

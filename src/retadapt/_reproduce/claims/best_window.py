@@ -38,6 +38,5 @@ def test(jobs: int | None) -> Evidence:
             cells={"x": _DURATIONS, "y": _WALKS, "names": names},
         ),
         f"The best window is W = 1 in {np.mean(best == 1):.0%} of the map. One that replays "
-        "anything "
-        f"beats both extremes in {longer.mean():.0%}.",
+        f"anything beats both extremes in {longer.mean():.0%}.",
     )

@@ -5,11 +5,11 @@ from retadapt._reproduce.crossings import falling_crossings
 from retadapt._reproduce.evidence import Chart, Evidence
 from retadapt._streams.cartpole import CartPole
 
-_DURATIONS, _SEEDS = [1000, 5000, 50_000], 8
+_DEGREES, _DURATIONS, _SEEDS = (15, 30), [1000, 5000, 50_000], 8
 
 
 def test(jobs: int | None) -> Evidence:
-    streams = {f"{degrees}° a task": CartPole(degrees=degrees) for degrees in (15, 30)}
+    streams = {f"{degrees}° a task": CartPole(degrees=degrees) for degrees in _DEGREES}
     checks, lines = falling_crossings(streams, DQN(), _DURATIONS, _SEEDS, jobs)
     caption = "Where a line passes zero, replay stops paying. A larger shift passes it sooner."
     return Evidence(

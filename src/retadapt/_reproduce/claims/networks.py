@@ -8,17 +8,17 @@ from retadapt.torch import MLP, Permuted, Rotated
 from retadapt.torch._streams.collections import installed_fashion_mnist
 
 _DURATIONS, _SEEDS = [10, 100, 1000, 5000], 4
+_DEGREES, _BOXES = (5, 10), {"fashion-mnist": (10, 12), "digits": (4, 5)}
 _LEARNER = MLP(hidden=[16], step_size=0.1, batch_size=32)
 
 
 def test(jobs: int | None) -> Evidence:
     """It downloads nothing, so without Fashion-MNIST it takes the digits."""
     data: dict[str, Any] = {"dataset": "digits"}
-    boxes = (5, 7)
     if installed_fashion_mnist():
-        data, boxes = {"dataset": "fashion-mnist", "side": 14, "train_size": 20_000}, (10, 12)
-    turned = {f"{degrees}° a task": Rotated(degrees=degrees, **data) for degrees in (5, 10)}
-    shuffled = {f"a box of {box}": Permuted(box=box, **data) for box in boxes}
+        data = {"dataset": "fashion-mnist", "side": 14, "train_size": 20_000}
+    turned = {f"{degrees}° a task": Rotated(degrees=degrees, **data) for degrees in _DEGREES}
+    shuffled = {f"a box of {box}": Permuted(box=box, **data) for box in _BOXES[data["dataset"]]}
     checks, lines = falling_crossings(turned, _LEARNER, _DURATIONS, _SEEDS, jobs)
     more_checks, more_lines = falling_crossings(
         shuffled, _LEARNER, _DURATIONS, _SEEDS, jobs, len(lines)

@@ -55,8 +55,7 @@ def test(jobs: int | None) -> Evidence:
     ratios = promised_edge / true_edge
     return Evidence(
         f"Task {_TASK} of a random walk, additive noise, exact; {USUAL}. We take τ = 2η, γ = 1/(2 "
-        "− ηλ) "
-        "at the extreme curvatures, and ρ_μ = (1 − ηλ_min)^N.",
+        "− ηλ) at the extreme curvatures, and ρ_μ = (1 − ηλ_min)^N.",
         [
             Check(
                 "share of its promised region that has no positive transfer",
@@ -77,6 +76,5 @@ def test(jobs: int | None) -> Evidence:
             log="xy",
         ),
         f"Its boundary lies at {ratios.min():.2f} to {ratios.max():.2f} times the true one. The "
-        "verdict "
-        "rests on our reading of the four constants.",
+        "verdict rests on our reading of the four constants.",
     )

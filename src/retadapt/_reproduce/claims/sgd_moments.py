@@ -67,8 +67,6 @@ def test(jobs: int | None) -> Evidence:
             log="x",
         ),
         f"At step 1, Lyapunov's equation is {1 - lyapunov[-1] / sampled[-1]:.0%} too low. The "
-        "mean is stable up to step "
-        f"{theory.mean_step_limit(_HESSIAN):.2f}, but under regression noise the variance only up "
-        "to "
-        f"{theory.variance_step_limit(_HESSIAN, BATCH):.2f}.",
+        f"mean is stable up to step {theory.mean_step_limit(_HESSIAN):.2f}, but under regression "
+        f"noise the variance only up to {theory.variance_step_limit(_HESSIAN, BATCH):.2f}.",
     )

@@ -31,7 +31,9 @@ class Stack:
     def begin_task(self, seeds: Sequence[int], task: int, keep: float, fresh: float) -> None:
         if not fresh:
             return
-        drawn = self._drawn(seeds, task)
+        self._seeds = len(seeds)
+        # A stack of one would take another route through BLAS, and round unlike any larger one.
+        drawn = self._drawn(seeds if len(seeds) > 1 else [*seeds, *seeds], task)
         if keep:
             for old, new in zip(_flat(self.layers), _flat(drawn), strict=True):
                 old.copy_(keep * old + fresh * new)
@@ -42,6 +44,8 @@ class Stack:
     def update(self, x: Tensor, y: Tensor, tasks: Array, indices: Array) -> None:
         """The batch holds each seed's samples in turn."""
         seeds = len(self.layers[0][0])
+        if seeds > self._seeds:
+            x, y = torch.cat([x, x]), torch.cat([y, y])
         size = len(x) // seeds
         *inputs, error = self._forward(x.reshape(seeds, size, -1).float())
         if y.is_floating_point():
@@ -69,9 +73,8 @@ class Stack:
         pass
 
     def outputs(self, x: Tensor) -> Tensor:
-        return self._forward(
-            x.reshape(1, len(x), -1).float().expand(len(self.layers[0][0]), -1, -1)
-        )[-1]
+        shared = x.reshape(1, len(x), -1).float().expand(len(self.layers[0][0]), -1, -1)
+        return self._forward(shared)[-1][: self._seeds]
 
     def _forward(self, x: Tensor) -> list[Tensor]:
         values = [x]

@@ -33,10 +33,9 @@ def read_folder(folder: Path) -> tuple[Labelled, Labelled]:
         )
     else:
         raise InputError(
-            f"{folder} has no IDX files (train-images-idx3-ubyte and so on) and no CIFAR "
-            "binary files "
-            "(data_batch_1.bin or train.bin). Unpack any archive; "
-            "CIFAR's Python pickles are not read."
+            f"{folder} has no IDX files (train-images-idx3-ubyte and so on) and no CIFAR binary "
+            "files (data_batch_1.bin or train.bin). Unpack any archive; CIFAR's Python pickles "
+            "are not read."
         )
     if train.images.shape[1:] != test.images.shape[1:]:
         raise InputError(

@@ -32,6 +32,8 @@ class Datasets:
     def __init__(
         self, tasks: Iterable[Any], *, lengths: Any = None, name: str = "your data sets"
     ) -> None:
+        if not isinstance(tasks, Iterable):
+            raise InputError("Give a list with a (train, test) pair of data sets for each task.")
         pairs = []
         for number, pair in enumerate(tasks, 1):
             if not isinstance(pair, (tuple, list)) or len(pair) != 2:
@@ -107,8 +109,7 @@ class _Source:
         except Exception as error:
             where = "" if index is None else f" at item {index}"
             raise InputError(
-                f"{self.place} failed{where}. {type(error).__name__}: {error}. "
-                "Items are (x, y), "
+                f"{self.place} failed{where}. {type(error).__name__}: {error}. Items are (x, y), "
                 "as numbers of one shape."
             ) from error
         # Integer inputs may be tokens for an embedding, so only bytes and floats are converted.

@@ -32,18 +32,16 @@ class Folders:
         self.classes = sorted({name for files in periods.values() for name in files}, key=_natural)
         if len(periods) < 2 or len(self.classes) < 2:
             raise InputError(
-                f"{folder} has images in {count(len(periods), 'period')} and "
-                f"{len(self.classes)} of the "
-                "classes; a stream needs two of each. Lay them out as period/class/file."
+                f"{folder} has images in {count(len(periods), 'period')} and {len(self.classes)} "
+                "of the classes; a stream needs two of each. Lay them out as period/class/file."
             )
         paths, labels, masks = [], [], []
         for period, by_class in periods.items():
             masks.append(np.concatenate([held_out_mask(len(files)) for files in by_class.values()]))
             if not masks[-1].any():
                 raise InputError(
-                    f"The period {period!r} has too few images to hold any out: "
-                    "one class needs three. "
-                    "Join it to a neighbour."
+                    f"The period {period!r} has too few images to hold any out: one class needs "
+                    "three. Join it to a neighbour."
                 )
             for name, files in by_class.items():
                 paths += files

@@ -1,6 +1,5 @@
 """Built-in image streams, each with a dial for how far a task lies from the last."""
 
-import os
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -26,7 +25,7 @@ class _Shifted:
     _usual_learner = "mlp"
 
     def __post_init__(self) -> None:
-        self.dataset, self.seed = os.fspath(self.dataset), whole("seed", self.seed, 0)
+        self.dataset, self.seed = str(self.dataset), whole("seed", self.seed, 0)
         if self.tasks is not None or not isinstance(self, Split):
             self.tasks = whole("tasks", self.tasks, 2, MOST_TASKS)
         train, test, self._credit = load_collection(self.dataset)
@@ -144,9 +143,8 @@ class Split(_Shifted):
         most = len(present) // classes
         if most < (self.tasks or 2):
             raise InputError(
-                f"{self.dataset} has {len(present)} classes, "
-                f"too few for {self.tasks or 2} tasks of "
-                f"{classes}. Lower tasks or classes."
+                f"{self.dataset} has {len(present)} classes, too few for {self.tasks or 2} tasks "
+                f"of {classes}. Lower tasks or classes."
             )
         self.tasks = self.tasks or most
         used = present[: self.tasks * classes]
