@@ -266,6 +266,15 @@ def test_bad_input(options, message):
         ra.backtest(weekly(drifting_frame()), **options)
 
 
+def test_a_pipeline_that_wants_the_time_is_told_how_to_get_it():
+    weekday = FunctionTransformer(lambda rows: rows.select(pl.col("when").dt.weekday()))
+    model = make_pipeline(weekday, Ridge())
+    with pytest.raises(ra.InputError, match=r'column "when".*list them all in features'):
+        ra.backtest(weekly(drifting_frame()), learner=model, agents="jtl", jobs=1)
+    told = weekly(drifting_frame(), features="a,when")
+    assert ra.backtest(told, learner=model, agents="jtl", jobs=1).recommended == "jtl"
+
+
 def test_log_loss_needs_probabilities():
     with pytest.raises(ra.InputError, match="no predict_proba"):
         ra.backtest(weekly(drifting_frame(classes=2)), learner=LinearSVC())

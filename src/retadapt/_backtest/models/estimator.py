@@ -138,9 +138,10 @@ class EstimatorModel:
         try:
             estimator.fit(x, y.copy() if self._classes is None else self._classes[y], **arguments)
         except (KeyError, ColumnNotFoundError) as error:
+            complaint = str(error).partition("\n")[0]  # Polars goes on to print its query.
             raise InputError(
-                f"The model looked for {error}, "
-                f"and is given the columns {listing(self._columns.layout.own_names)}. "
+                f"The model may want a column that it is not given ({type(error).__name__}: "
+                f"{complaint}). It gets {listing(self._columns.layout.own_names)}. "
                 "To give it another, such as the time, list them all in features."
             ) from error
         return EstimatorPredictor(estimator, encoding, self._classes)
