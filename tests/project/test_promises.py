@@ -104,8 +104,8 @@ def test_a_saved_run_opens_whole_and_its_command_still_gives_its_keys(folder, tm
     shutil.copytree(folder, tmp_path / "copy")
     assert cli("report", tmp_path / "copy").exit_code == 0
     assert "<svg" in (tmp_path / "copy/report.html").read_text()
-    del stored["run"], stored["terms"]  # The product's own bookkeeping.
-    assert keys(stored) <= keys(cli_json(*stored["command"].split()[1:]))
+    promised = {key: value for key, value in stored.items() if key not in ("run", "terms")}
+    assert keys(promised) <= keys(cli_json(*stored["command"].split()[1:]))
 
 
 def test_there_is_a_saved_run_of_every_kind_and_format():
