@@ -1,5 +1,6 @@
 """DER++ (Buzzega and others, 2020) as one agent, beside unchanged baselines."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import torch
@@ -29,7 +30,8 @@ class DarkExperienceReplay(Method):
 
     @torch.no_grad()
     def end_task(self, trainer):
-        self.logits.append(torch.cat([trainer.model(batch.x) for batch in trainer.batches()]))
+        model = deepcopy(trainer.model).eval()  # With no dropout, and BatchNorm left as it is.
+        self.logits.append(torch.cat([model(batch.x) for batch in trainer.batches()]))
 
 
 mlp = MLP(hidden=[32])

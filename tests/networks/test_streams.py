@@ -215,6 +215,14 @@ def test_folders_are_read_in_natural_order_from_the_command_line(tmp_path):
     np.testing.assert_allclose(x.reshape(14, 16).T, np.tile(2 * y - 1, (16, 1)), atol=0.02)
 
 
+def test_a_split_into_train_and_test_is_not_taken_for_classes(tmp_path):
+    for period in list(write_folders(tmp_path).iterdir()):
+        for folder, split in zip(list(period.iterdir()), ["train", "Test"], strict=True):
+            folder.rename(period / split)
+    with pytest.raises(ra.InputError, match="as its classes"):
+        Folders(tmp_path)
+
+
 def test_a_corrupt_image_is_named(tmp_path):
     broken = write_folders(tmp_path) / "week10" / "light" / "0.png"
     broken.write_bytes(broken.read_bytes()[:40])

@@ -42,6 +42,9 @@ def open_study(
     name, options = os.fspath(source), dict(table_options or {})
     if name.lower().endswith(".toml"):
         study = _validate(_read_toml(Path(name)), name)
+        for table in (study.stream, study.learner):
+            for key in {"kind", "model"} & set(table):
+                table[key] = _beside(table[key], Path(name).expanduser().parent)
     elif name in catalogue.BUILT_IN and name != "flights":
         study = _validate(catalogue.BUILT_IN[name][0], name)
     elif _holds_images(Path(name)):
@@ -71,6 +74,15 @@ def open_study(
     else:
         study.stream = _construct(catalogue.STREAM_KINDS, kind, keys, "stream")
     return study
+
+
+def _beside(reference: Any, folder: Path) -> Any:
+    """A `module:factory` whose file is in the study's folder means that file."""
+    if not isinstance(reference, str) or ":" not in reference:
+        return reference
+    module, _, factory = reference.rpartition(":")
+    file = folder / f"{module.removesuffix('.py')}.py"
+    return f"{file}:{factory}" if os.path.isfile(file) else reference
 
 
 def _holds_images(path: Path) -> bool:

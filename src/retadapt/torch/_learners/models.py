@@ -1,8 +1,9 @@
-"""Builds modules."""
+"""Builds modules, and switches their modes."""
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -47,4 +48,26 @@ def own(factory: Any) -> nn.Module:
         raise InputError(
             f"the model's factory returned a {type(module).__name__}, not an nn.Module."
         )
-    return copy.deepcopy(module)
+    return _in_training(copy.deepcopy(module).float())
+
+
+def _in_training(model: nn.Module) -> nn.Module:
+    """A frozen part that came in evaluation mode stays so, or its BatchNorm would still learn."""
+    frozen = [
+        part
+        for part in model.modules()
+        if not part.training and {p.requires_grad for p in part.parameters()} == {False}
+    ]
+    model.train()
+    for part in frozen:
+        part.eval()
+    return model
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[nn.Module]:
+    """Afterwards each part is back in the mode that it had."""
+    modes = [(part, part.training) for part in model.modules()]
+    yield model.eval()
+    for part, mode in modes:
+        part.training = mode

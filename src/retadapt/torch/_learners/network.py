@@ -14,7 +14,7 @@ from retadapt._learners.devices import checked_device
 from retadapt._learners.learner import Traits
 from retadapt._streams.table import TableStream
 from retadapt._user_code import import_object
-from retadapt.torch._learners import models
+from retadapt.torch._learners import heads, models
 from retadapt.torch._learners.session import Session
 from retadapt.torch._learners.stack import Stack
 from retadapt.torch._learners.trainer import Method, Solo, Trainer
@@ -51,6 +51,8 @@ class _Learner:
             positive("step_size", self.step_size)
         if self.weight_decay is not None:
             not_negative("weight_decay", self.weight_decay)
+        if isinstance(self.loss, type):
+            raise InputError(f"loss is a class. Give an instance: {self.loss.__name__}().")
         if self.loss is not None and not callable(self.loss):
             raise InputError(f"loss is a function of outputs and targets, not {self.loss!r}.")
         if self.method is not None and not isinstance(self.method, Method):
@@ -89,9 +91,10 @@ class _Learner:
 
     def _fitted_to(self, stream: Any) -> Self:
         step_size, decay = self.step_size, self.weight_decay
-        classes = examples_of(stream, 0).classes
+        examples = examples_of(stream, 0)
+        heads.check_loss(self.loss, examples)
         if step_size is None:
-            plain = 0.1 if classes else 0.01
+            plain = 0.1 if examples.classes else 0.01
             step_size = {"sgd": plain, "momentum": plain / 10}.get(str(self.optimizer), 0.001)
         if decay is None:
             decay = 0.001 if isinstance(stream, TableStream) else 0.0

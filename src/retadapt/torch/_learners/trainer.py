@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from retadapt._arrays import Array, Purpose
-from retadapt._errors import InputError
 from retadapt._learners.seeding import global_seed
+from retadapt.torch._learners.heads import Head, head_of
+from retadapt.torch._learners.models import evaluating
 from retadapt.torch._learners.penalties import Anchor, fisher
 from retadapt.torch._streams.examples import Examples
 
@@ -43,6 +44,7 @@ class Trainer:
 
     model: nn.Module
     optimizer: torch.optim.Optimizer
+    _head: Head
 
     def __init__(
         self, examples: Examples, loss: Any, device: torch.device, penalty: tuple[str, float] | None
@@ -53,7 +55,7 @@ class Trainer:
             self.loss.to(device)
         self.task = 0
         self._examples, self._device, self._penalty = examples, device, penalty
-        self._anchor, self._last_loss, self._flat_targets = Anchor(), torch.zeros(()), False
+        self._anchor, self._last_loss, self._has_own_loss = Anchor(), torch.zeros(()), bool(loss)
 
     def descend(self, loss: Tensor) -> None:
         """One step of the optimiser down `loss`, and down the agent's penalty if it has one."""
@@ -71,11 +73,7 @@ class Trainer:
     def _batch(self, indices: Array) -> Batch:
         tasks = np.full(len(indices), self.task)
         x, y = (part.to(self._device) for part in self._examples.train(tasks, indices))
-        return Batch(x, self._targets(y), tasks, indices)
-
-    def _targets(self, y: Tensor) -> Tensor:
-        """In the shape of the model's outputs, so that no loss broadcasts one against the other."""
-        return y[..., 0] if self._flat_targets else y
+        return Batch(x, self._head.targets(y), tasks, indices)
 
     def _trainable(self) -> list[Tensor]:
         return [parameter for parameter in self.model.parameters() if parameter.requires_grad]
@@ -91,15 +89,12 @@ class Trainer:
         if self._penalty and self._penalty[0] == "ewc":
             size, parameters = int(self._examples.sizes[self.task]), self._trainable()
             sample = self._batch(torch.randperm(size)[:_FISHER_EXAMPLES].numpy())
-            self.model.eval()
-            losses = (
-                self.loss(self.model(x[None]), y[None])
-                for x, y in zip(sample.x, sample.y, strict=True)
-            )
-            self._anchor.add(
-                parameters, [self._penalty[1] * part for part in fisher(parameters, losses)]
-            )
-            self.model.train()
+            with evaluating(self.model) as model:
+                pairs = zip(sample.x, sample.y, strict=True)
+                diagonal = fisher(
+                    parameters, (self.loss(model(x[None]), y[None]) for x, y in pairs)
+                )
+            self._anchor.add(parameters, [self._penalty[1] * part for part in diagonal])
 
 
 class Method:
@@ -132,20 +127,22 @@ class Solo:
         trainer.task = task
         if fresh:
             with global_seed(seed, Purpose.START, task):
-                drawn = self._checked(self._build().to(trainer._device))
+                drawn = self._build().to(trainer._device)
+                own_loss = trainer.loss if trainer._has_own_loss else None
+                trainer._head = head_of(drawn, trainer._examples, own_loss, trainer._device)
             if keep:
                 with torch.no_grad():
                     new = (p for p in drawn.parameters() if p.requires_grad)
                     for parameter, draw in zip(trainer._trainable(), new, strict=True):
                         parameter.mul_(keep).add_(draw, alpha=fresh)
             else:
-                trainer.model = drawn.train()
+                trainer.model = drawn
                 trainer.optimizer = self._optimizer(trainer._trainable())
         trainer._anchor_start()
 
     def update(self, x: Tensor, y: Tensor, tasks: Array, indices: Array) -> None:
         trainer = self._trainer
-        y = trainer._targets(y)
+        y = trainer._head.targets(y)
         if self._method is None:
             trainer.descend(trainer.loss(trainer.model(x), y))
         else:
@@ -159,38 +156,9 @@ class Solo:
 
     def outputs(self, x: Tensor) -> Tensor:
         trainer = self._trainer
-        modes = [(module, module.training) for module in trainer.model.modules()]
-        with torch.no_grad():
-            outputs: Tensor = trainer.model.eval()(x).reshape(1, len(x), -1)
-        for module, mode in modes:  # A method may have put a part in either mode.
-            module.training = mode
+        with torch.no_grad(), evaluating(trainer.model) as model:
+            outputs = trainer._head.scores(model(x).reshape(1, len(x), -1))
         return outputs if trainer._last_loss.isfinite().all() else outputs * torch.nan
-
-    def _checked(self, model: nn.Module) -> nn.Module:
-        """The trial run also gives lazy layers their sizes."""
-        trainer, examples = self._trainer, self._trainer._examples
-        x = examples.train(np.zeros(3, dtype=np.int64), np.zeros(3, dtype=np.int64))[0]
-        try:
-            with torch.no_grad():
-                outputs = model.eval()(x.to(trainer._device))
-        except RuntimeError as error:
-            raise InputError(
-                f"the model cannot take a batch of shape {tuple(x.shape)}: {error}"
-            ) from error
-        shape = tuple(outputs.shape) if isinstance(outputs, Tensor) else None
-        trainer._flat_targets = shape == (3,) and examples.outputs == 1
-        # A head may have room for classes that the data lack.
-        wide = bool(
-            examples.classes and shape and shape[:-1] == (3,) and shape[-1] > examples.outputs
-        )
-        if not (shape == (3, examples.outputs) or trainer._flat_targets or wide):
-            wanted = f"{examples.classes} classes" if examples.classes else "targets"
-            raise InputError(
-                f"the model's output does not fit the {wanted}: for 3 examples it is "
-                f"{f'of shape {shape}' if shape else f'a {type(outputs).__name__}'}, and must be a "
-                f"tensor of shape (3, {examples.outputs})."
-            )
-        return model
 
 
 def _half_squared_error(outputs: Tensor, targets: Tensor) -> Tensor:

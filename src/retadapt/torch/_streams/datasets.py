@@ -24,7 +24,8 @@ class Datasets:
     """One task for each (train, test) pair of data sets. They are read, and never changed.
 
     A data set is a map-style PyTorch one whose items start with (x, y), or a pair of arrays or
-    tensors. Whole-number targets are classes, counted from 0; others are regressed.
+    tensors. Integer targets are classes, counted from 0, as are one-hot rows and floats that
+    are all 0 or 1. Others are regressed.
     """
 
     _usual_learner = "mlp"
@@ -103,7 +104,10 @@ class _Source:
             else:
                 items = []
                 for index in indices.tolist():
-                    items.append([_tensor(part) for part in self._given[index][:2]])
+                    item = self._given[index]
+                    if not isinstance(item, (tuple, list)):
+                        raise TypeError(f"it is a {type(item).__name__}, not a pair")
+                    items.append([_tensor(part) for part in item[:2]])
                 index = None
                 x, y = (torch.stack(parts) for parts in zip(*items, strict=True))
         except Exception as error:
@@ -134,7 +138,7 @@ class _DatasetExamples(Examples):
         self._pairs, self.sizes = pairs, np.array([train.size for train, _ in pairs])
         # A data set may augment at random.
         self.fixed = all(train.arrays is not None for train, _ in pairs)
-        digest, largest, form = hashlib.sha256(), 0, None
+        digest, largest, form, self._flags = hashlib.sha256(), 0, None, True
         with global_seed(0, Purpose.STREAM):
             for source in (source for pair in pairs for source in pair):
                 for first in range(0, source.size, _PART):
@@ -154,14 +158,19 @@ class _DatasetExamples(Examples):
                             "Count classes from 0, or give floats to regress."
                         )
                     largest = max(largest, int(y.max()))
+                    self._flags &= _flags_a_class(y)
                     digest.update(x.numpy().tobytes() + y.numpy().tobytes())
         self.shape, self.digest = tuple(x.shape[1:]), digest.hexdigest()
-        self.classes = 0 if y.is_floating_point() else max(largest + 1, 2)
+        if y.is_floating_point():
+            self.classes = max(y.shape[1], 2) if self._flags else 0
+            self.one_hot = self._flags and y.shape[1] > 1
+        else:
+            self.classes = max(largest + 1, 2)
         self.outputs = self.classes or y.shape[1]
 
     def train(self, tasks: Array, indices: Array) -> Pair:
         present = np.unique(tasks)
-        parts = [self._pairs[task][0].take(indices[tasks == task]) for task in present]
+        parts = [self._take(self._pairs[task][0], indices[tasks == task]) for task in present]
         if len(parts) == 1:
             return parts[0]
         places = torch.from_numpy(np.argsort(np.argsort(tasks, kind="stable")))
@@ -171,4 +180,17 @@ class _DatasetExamples(Examples):
     def test(self, task: int) -> Pair:
         source = self._pairs[task][1]
         with global_seed(0, Purpose.SCORING, task):
-            return source.take(np.arange(source.size))
+            return self._take(source, np.arange(source.size))
+
+    def _take(self, source: _Source, indices: Array) -> Pair:
+        x, y = source.take(indices)
+        if not self._flags:
+            return x, y
+        return x, y.argmax(1) if self.one_hot else y[:, 0].long()
+
+
+def _flags_a_class(y: Tensor) -> bool:
+    """Whether these floats are one column of 0 and 1, or one-hot rows."""
+    if not y.is_floating_point() or not ((y == 0) | (y == 1)).all():
+        return False
+    return y.shape[1] == 1 or bool((y.sum(1) == 1).all())

@@ -28,6 +28,8 @@ class Examples:
     # Whether every seed has the same examples, so that seeds can be trained together.
     fixed = True
     stored = True
+    # Whether the user wrote classes as one-hot rows, which a loss of theirs then expects.
+    one_hot = False
 
     def train(self, tasks: Array, indices: Array) -> Pair:
         """Those training examples, each given by its task and its number in the task."""

@@ -16,6 +16,8 @@ from retadapt._studies.catalogue import IMAGE_SUFFIXES
 from retadapt._text import count
 from retadapt.torch._streams.images import ImageExamples, Labelled
 
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+
 
 class Folders:
     """Each folder in `folder` is a task, in order of name, and each folder in that is a class.
@@ -35,6 +37,12 @@ class Folders:
                 f"{folder} has images in {count(len(periods), 'period')} and {len(self.classes)} "
                 "of the classes; a stream needs two of each. Lay them out as period/class/file."
             )
+        for role, names in [("periods", periods), ("classes", self.classes)]:
+            if {name.lower() for name in names} <= _SPLITS:
+                raise InputError(
+                    f"{folder} would have {listing(names)} as its {role}. Lay the images out as "
+                    "period/class/file, or keep your split by giving them to Datasets."
+                )
         paths, labels, masks = [], [], []
         for period, by_class in periods.items():
             masks.append(np.concatenate([held_out_mask(len(files)) for files in by_class.values()]))
