@@ -140,6 +140,41 @@ def test_on_policy_algorithms_take_the_same_steps_but_cannot_replay(algorithm, s
         ra.compare(counters(), agents="window:2", learner=learner, **QUICK)
 
 
+def test_an_on_policy_algorithm_gets_only_agents_that_it_can_run():
+    result = ra.compare(counters(), learner=SB3("a2c", hidden=[4]), **QUICK)
+    assert list(rows_of(result)) == [("itl", 12), ("warm", 12)]
+
+
+def test_discrete_actions_may_start_anywhere():
+    taken = set()
+
+    class Signed(Counter):
+        def step(self, action):
+            taken.add(int(action))
+            return super().step(action)
+
+    stream = Environments([lambda: Signed(actions=gym.spaces.Discrete(3, start=-1))] * 2)
+    list(lifetime(stream, "jtl", replace(TINY, options={"exploration_final_eps": 1}), 30))
+    assert taken == {-1, 0, 1}
+
+
+def test_drift_reaches_into_a_shared_dict_and_counts_tasks_from_a_list():
+    shared = {"wind": {"speed": 1.0}}
+
+    def windy():
+        env = Counter()
+        env.config = shared
+        return env
+
+    stream = drift(windy, {"config.wind.speed": [2, 3, 4]})
+    made = [stream._make(task) for task in range(len(stream.lengths))]
+    assert [env.config["wind"]["speed"] for env in made] == [2, 3, 4]
+    assert shared == {"wind": {"speed": 1.0}}
+    assert len(pendulum(gravity=[9, 10]).lengths) == 2
+    for env in made:
+        env.close()
+
+
 def test_drift_sets_attributes_and_those_derived_from_them():
     stream = drift("CartPole-v1", {"masspole": np.log(2), "length": [1, 2, 3]}, tasks=3)
     env = stream._make(2).unwrapped

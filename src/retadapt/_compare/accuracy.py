@@ -85,10 +85,10 @@ def pictures(view: View) -> dict[str, Picture]:
     if view.subject not in _measured(view):
         return {}
     caption = (
-        f"At {view.at(view.durations[-1])}, in percent. Read down a column to see a task learned, "
-        "on the diagonal, and then kept or forgotten."
+        "In percent. Read down a column to see a task learned, on the diagonal, and then kept or "
+        "forgotten."
     )
-    title = f"Accuracy of {view.subject} on every task"
+    title = f"Accuracy of {view.short_name(view.subject)} at {view.at(view.durations[-1])}"
     return {"accuracy": Picture(title, caption, partial(_matrix, view))}
 
 

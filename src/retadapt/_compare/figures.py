@@ -27,7 +27,7 @@ def pictures(view: View, frames: Mapping[str, pl.DataFrame]) -> dict[str, Pictur
     }
     if view.subject != view.baseline and view.row(view.subject)["instability"] is not None:
         found["decomposition"] = Picture(
-            f"Why {view.subject} wins or loses",
+            f"Why {view.short_name(view.subject)} wins or loses",
             f"The head start over {view.baseline} (the gap in transient error) fades as the "
             "duration grows, while the lasting bias (instability) stays. Their sum is the "
             "transfer efficiency: above zero, retaining pays.",

@@ -11,7 +11,7 @@ from retadapt._compare.cells import Bench, Trial
 from retadapt._compare.choices import checked, first_given, manner_of, shared_learner, sorted_values
 from retadapt._compare.result import CompareResult
 from retadapt._errors import whole
-from retadapt._learners.learner import Traits, check_pairing
+from retadapt._learners.learner import Traits, check_pairing, traits
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import announce
 from retadapt._runs.store import open_store
@@ -23,7 +23,8 @@ from retadapt._tables.table import Table
 from retadapt._text import series
 from retadapt._user_code import describe
 
-_DEFAULT_AGENTS = ("itl", "warm", "window:4", "jtl")
+_WITHOUT_REPLAY = ("itl", "warm")
+_DEFAULT_AGENTS = (*_WITHOUT_REPLAY, "window:4", "jtl")
 
 
 def compare(
@@ -54,11 +55,12 @@ def compare(
     known = about(stream)
     notices = list(known.notices)
     announce(notices)
-    named = first_given(agents, study.agents, _DEFAULT_AGENTS)
+    shared, grid = shared_learner(study, stream, learner, step_size, batch_size, device)
+    usual_agents = _WITHOUT_REPLAY if traits(shared, stream).on_policy else _DEFAULT_AGENTS
+    named = first_given(agents, study.agents, usual_agents)
     named = list(named) if isinstance(named, Iterator) else named
     base = pick_baseline(first_given(baseline, study.baseline, "itl"), named)
     field = line_up(named, [base, Agent("warm")])
-    shared, grid = shared_learner(study, stream, learner, step_size, batch_size, device)
     learners = {
         a.name: shared if a.learner is None else checked(a.learner, stream, device) for a in field
     }

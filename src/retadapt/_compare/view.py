@@ -45,6 +45,11 @@ class View:
     def at(self, duration: float) -> str:
         return f"{count(round(duration), self.update)} a {self.task}"
 
+    def short_name(self, agent: str) -> str:
+        """In the letter case that the user gave it."""
+        label: str = self.row(agent)["label"]
+        return label if label.lower() == agent else agent
+
     def name(self, agent: str) -> str:
         label = self.row(agent)["label"]
         return label if label.lower() == agent else f"{agent} ({label})"

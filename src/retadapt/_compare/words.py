@@ -78,7 +78,9 @@ def _relation(row: Row, key: str, share: float) -> str:
         row[key] if row[f"{key}_{end}"] is None else row[f"{key}_{end}"] for end in ("low", "high")
     )
     far = "far " if abs(share) > _FAR else ""
-    return f"{far}ahead of" if low > 0 else f"{far}behind" if high < 0 else "level with"
+    if low <= 0 <= high:
+        return "level with" if low == high else "within noise of"
+    return f"{far}ahead of" if low > 0 else f"{far}behind"
 
 
 def _head_start(view: View, duration: int) -> str:
@@ -100,7 +102,7 @@ def _settling(view: View) -> str:
     }
     relation = _relation(flipped, "gap", row["instability"] / (abs(base["stationary"]) or 1))
     reason = ""
-    if view.baseline in ("itl", "warm") and "level" not in relation:
+    if view.baseline in ("itl", "warm") and ("ahead" in relation or "behind" in relation):
         reason = f", as old {view.task}s " + (
             "pull it away from the current one" if "behind" in relation else "steady it"
         )
@@ -142,8 +144,8 @@ def _against_warm(view: View, duration: int) -> str:
         )
         return f"At {view.at(duration)}, warm beats both, with {figure(warm['ale'])}{lesson}."
     return (
-        f"At {view.at(duration)}, {view.subject} is {relation} {view.name('warm')}, which has "
-        f"{figure(warm['ale'])}."
+        f"At {view.at(duration)}, {view.short_name(view.subject)} is {relation} "
+        f"{view.name('warm')}, which has {figure(warm['ale'])}."
     )
 
 

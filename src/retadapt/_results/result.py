@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from retadapt._errors import InputError, one_of
-from retadapt._results.drawing import to_svg
+from retadapt._results.drawing import literal, to_svg
 from retadapt._results.parts import Grid, Picture
 from retadapt._runs.progress import invocation
 from retadapt._runs.store import FORMAT, RESULT, Store, open_store
@@ -96,6 +96,7 @@ class Result:
             import matplotlib.pyplot as plt
 
             ax = plt.figure(layout="constrained").add_subplot()
+            literal(ax.figure.suptitle(printable(picture.title)))
         picture.draw(ax)
         return ax
 

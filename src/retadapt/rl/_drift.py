@@ -1,9 +1,9 @@
 """Streams in which an environment's attributes drift."""
 
-from collections.abc import Callable, Mapping
+import copy
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import gymnasium as gym
@@ -28,7 +28,7 @@ def drift(
     attributes: Mapping[str, Any],
     *,
     regime: str = "linear",
-    tasks: int = 10,
+    tasks: int | None = None,
     cycle: int = 4,
     seed: int = 0,
     derive: Callable[[Any], None] | None = None,
@@ -38,13 +38,17 @@ def drift(
     Each maps to a list with its value in every task, or to a size s. In task k, from 0, it is then
     its usual value times exp(s z), where z is k (`linear`), a random walk from 0 (`diffusive`), a
     standard normal (`bounded`) or sin(2πk/cycle + π/4) (`periodic`). `derive(env)` is called on the
-    unwrapped environment after they are set, to work out whatever depends on them.
+    unwrapped environment after they are set, to work out whatever depends on them. Without
+    `tasks` there are as many as a list has values, or else ten.
     """
-    regime, tasks = one_of("regime", regime, _REGIMES), whole("tasks", tasks, 2, MOST_TASKS)
     if not isinstance(attributes, Mapping) or not attributes:
         raise InputError(
             'Name the attributes that drift, each with a size, as in {"gravity": 0.1}.'
         )
+    regime = one_of("regime", regime, _REGIMES)
+    tasks = whole(
+        "tasks", _listed(attributes.values(), 10) if tasks is None else tasks, 2, MOST_TASKS
+    )
     values: dict[str, Array] = {}
     environment = portable(environment, "task 1")
     with closing(make(environment, "task 1")) as env:
@@ -90,10 +94,21 @@ def drift(
 
 
 def pendulum(
-    *, tasks: int = 3, gravity: Any = 0.15, regime: str = "linear", cycle: int = 4, seed: int = 0
+    *,
+    tasks: int | None = None,
+    gravity: Any = 0.15,
+    regime: str = "linear",
+    cycle: int = 4,
+    seed: int = 0,
 ) -> Environments:
     """Gymnasium's pendulum, with `gravity` as the size of its drift or a list of its values."""
+    tasks = _listed([gravity], 3) if tasks is None else tasks
     return drift("Pendulum-v1", {"g": gravity}, regime=regime, tasks=tasks, cycle=cycle, seed=seed)
+
+
+def _listed(sizes: Iterable[Any], usual: int) -> int:
+    lists = (size for size in sizes if isinstance(size, (list, tuple, range, np.ndarray)))
+    return next((len(values) for values in lists if np.iterable(values)), usual)
 
 
 @dataclass(frozen=True)
@@ -107,12 +122,7 @@ class _Drifted:
         inner = env.unwrapped
         try:
             for name, value in self.values.items():
-                *owners, last = name.split(".")
-                setattr(
-                    reduce(getattr, owners, inner),
-                    last,
-                    value.copy() if value.ndim else float(value),
-                )
+                _set(inner, name.split("."), value.copy() if value.ndim else float(value))
             if isinstance(inner, CartPoleEnv):
                 for name in _CARTPOLE_DERIVED.keys() - self.values.keys():
                     setattr(inner, name, _CARTPOLE_DERIVED[name](inner))
@@ -124,9 +134,28 @@ class _Drifted:
         return env
 
 
+def _set(owner: Any, path: list[str], value: Any) -> Any:
+    """A dict on the path is replaced by a changed copy, since other environments may share it."""
+    name, *rest = path
+    if isinstance(owner, dict):
+        owner = copy.copy(owner)
+        owner[name] = _set(owner[name], rest, value) if rest else value
+        return owner
+    old = getattr(owner, name)
+    new = _set(old, rest, value) if rest else value
+    if new is not old:
+        setattr(owner, name, new)
+    return owner
+
+
 def _usual(env: Any, name: str) -> Array:
     value = env
     for part in name.split("."):
+        if isinstance(value, dict):
+            if part not in value:
+                raise unknown("key", part, map(str, value))
+            value = value[part]
+            continue
         if not hasattr(value, part):
             numeric = [
                 n for n in dir(value) if n[0] != "_" and _is_numeric(getattr(value, n, None))

@@ -80,6 +80,10 @@ class SB3:
                 f"The option {taken[0]} is set by retadapt, "
                 "so that all agents get the same budget. Leave it out."
             )
+        if self.options.get("policy") == "MultiInputPolicy":
+            raise InputError(
+                "Nested observations are flattened to one vector, so leave out MultiInputPolicy."
+            )
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
@@ -102,7 +106,7 @@ class SB3:
                 closing(state.stream._make(plan.task)) as made,
                 global_seed(state.seed, purpose, plan.task),
             ):
-                env = _Watched(_boxed(made), place)
+                env = _Watched(_in_usual_spaces(made), place)
                 self._start(state, plan, env)
                 self._run(state, plan, env, steps, generator(state.seed, purpose, plan.task))
         except (InputError, MemoryError):
@@ -213,8 +217,12 @@ class _Watched(gym.Wrapper[Any, Any, Any, Any]):
         return result
 
 
-def _boxed(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-    """Discrete observations become one-hot, and nested ones a vector."""
+def _in_usual_spaces(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    """Discrete actions count from 0. Discrete observations are one-hot, nested ones a vector."""
+    actions = env.action_space
+    if isinstance(actions, gym.spaces.Discrete) and actions.start:
+        from_zero = gym.spaces.Discrete(actions.n)
+        env = gym.wrappers.TransformAction(env, lambda action: action + actions.start, from_zero)
     boxed = isinstance(env.observation_space, gym.spaces.Box)
     return env if boxed else gym.wrappers.FlattenObservation(env)
 
