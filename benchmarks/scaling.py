@@ -15,10 +15,10 @@ COMMANDS = {
 }
 
 
-def cost(name: str, sizes: dict[str, int]) -> tuple[float, float]:
+def cost(name: str, sizes: dict[str, int], classes: bool = False) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.parquet")
-        drifting_table(sizes["periods"], sizes["rows"], 20).write_parquet(path)
+        drifting_table(sizes["periods"], sizes["rows"], 20, classes).write_parquet(path)
         options = f"--target y --period {{rows}}rows {COMMANDS[name]}".format(**sizes)
         return command([name, path, *options.split()])
 
@@ -38,3 +38,14 @@ def measure() -> Iterator[Finding]:
             yield Finding(
                 "… peak memory", f"{higher:.2f} against {peak:.2f} GB", higher / peak, at_most=10
             )
+        cost(name, USUAL, classes=True)
+        (elapsed, peak), (longer, higher) = (
+            cost(name, USUAL | {"periods": times * USUAL["periods"]}, classes=True)
+            for times in (1, 10)
+        )
+        # No target: a logistic fit to all history must read all of it again in each period.
+        yield Finding(
+            f"{name} of two classes, ten times the periods: time",
+            f"{longer:.1f} against {elapsed:.1f} s, {higher:.2f} against {peak:.2f} GB",
+            longer / elapsed,
+        )

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import log_softmax
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 from support import (
     STUDIES,
@@ -19,6 +19,9 @@ from support import (
 
 import retadapt as ra
 from retadapt._kernels.random import alias_table, normals
+from retadapt._learners.sampling import Sources
+from retadapt._learners.sgd import minimisers
+from retadapt._streams.table import TableStream
 
 
 @pytest.mark.parametrize("study", STUDIES, ids=lambda path: path.stem)
@@ -105,6 +108,20 @@ def test_a_small_step_settles_at_scikit_learns_minimiser():
     assert result.to_frame("task").filter(agent="warm")["stationary"].to_list() == pytest.approx(
         want, rel=0.01
     )
+
+
+@pytest.mark.parametrize("summarised", [True, False])
+@pytest.mark.parametrize("first_size", [32, 1])
+def test_a_mixtures_minimiser_is_scikit_learns(summarised, first_size):
+    stream = TableStream(weekly(drifting_frame(3, 40)))
+    sizes, shares = np.array([first_size, 32]), np.array([0.3, 0.7])
+    sources = Sources(np.array([0, 2]), np.zeros(2, int), sizes, shares)
+    moments = minimisers.task_moments(stream) if summarised else None
+    rows = np.r_[:first_size, 64:96]
+    want = Ridge(0.05, fit_intercept=False).fit(
+        stream.train_x[rows], stream.train_y[rows], np.repeat(shares / sizes, sizes)
+    )
+    assert minimisers.squares(stream, sources, 0.05, moments)[0][0] == pytest.approx(want.coef_)
 
 
 def test_a_copy_that_cannot_settle_says_so():

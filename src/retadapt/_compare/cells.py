@@ -24,6 +24,8 @@ from retadapt._version import __version__
 
 # About a tenth of a second: long enough to hide Python's share, short enough to balance cores.
 _CELL_COST = 1.5e9
+# Python's share comes with every task, so the cells of a long stream are allowed this for each.
+_TASK_COST = 3e7
 _SETTLING_UPDATES = 3000
 
 
@@ -101,7 +103,8 @@ class Bench:
         if isinstance(trial.agent.memory, (Penalty, Predictive, Reservoir)):
             size = 1  # What these train on differs from seed to seed.
         elif known.update_cost:
-            size = min(size, 2 ** int(np.log2(max(1, _CELL_COST / cost))))
+            allowed = max(_CELL_COST, _TASK_COST * len(self.stream.lengths))
+            size = min(size, 2 ** int(np.log2(max(1, allowed / cost))))
         blocks: dict[int, list[int]] = {}
         for seed in seeds:
             blocks.setdefault(seed // size, []).append(seed)

@@ -14,7 +14,7 @@ from retadapt._errors import UnstableStepError
 from retadapt._kernels.lanes import aligned_zeros, padded
 from retadapt._learners import likelihood
 from retadapt._learners.sampling import Sampler, Sources
-from retadapt._learners.sgd import settling, table_kernel
+from retadapt._learners.sgd import minimisers, settling, table_kernel
 from retadapt._learners.stability import default_step, round_down
 from retadapt._streams.table import TableStream
 
@@ -41,6 +41,7 @@ class PackedTable:
         tests = [stream.test_rows(task) for task in range(len(stream.lengths))]
         pack = self._pack if stream.classes else self._factor
         self.held_out = [pack(stream.test_x[rows], stream.test_y[rows]) for rows in tests]
+        self.moments = minimisers.task_moments(stream)
         self.memo: dict[Any, Any] = {}
 
     def _pack(self, x: Array, y: Array) -> Array:
@@ -157,31 +158,13 @@ class TableDescent:
 
     def _solve(self, task: int, sources: Sources) -> tuple[Array, Array, bool]:
         stream, decay = self._stream, max(self._weight_decay, 1e-9)
-        firsts, sizes = stream.train_bounds[sources.tasks] + sources.firsts, sources.sizes
-        rows: Any = slice(firsts[0], firsts[-1] + sizes[-1])
-        if rows.stop - rows.start != sizes.sum():
-            rows = np.repeat(firsts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
-        x, y = stream.train_x[rows], stream.train_y[rows]
-        weights = np.repeat(sources.weights / sizes, sizes)
         test = stream.test_x[stream.test_rows(task)]
-        penalty = decay * np.eye(self._minimiser.size)
         if stream.classes:
-
-            def objective(theta: Array) -> tuple[float, Array]:
-                loss, gradient = likelihood.loss_and_gradient(x, y, weights, theta)
-                return loss + decay * float(np.vdot(theta, theta)) / 2, gradient + decay * theta
-
-            minimiser, curvature = likelihood.newton(
-                objective,
-                lambda theta: likelihood.hessian(x, weights, theta) + penalty,
-                self._minimiser,
-                1e-9,
-            )
+            minimiser, curvature = minimisers.log_loss(stream, sources, decay, self._minimiser)
             exposure = likelihood.hessian(test, np.ones(len(test)), minimiser)
         else:
-            weighted = x.T * weights
-            curvature, exposure = weighted @ x + penalty, test.T @ test
-            minimiser = np.linalg.solve(curvature, weighted @ y)[None]
+            minimiser, curvature = minimisers.squares(stream, sources, decay, self._packed.moments)
+            exposure = test.T @ test
         values, vectors = np.linalg.eigh(curvature)
         # Noise enters a direction through the data, never through the decay.
         importance = np.maximum(1 - decay / values, 0) * ((exposure @ vectors) * vectors).sum(
