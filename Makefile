@@ -14,7 +14,7 @@ test: .venv/.everything
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 bench: .venv/.everything
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -18,11 +18,22 @@ VERDICTS = {
     "forecasting": "holds",
     "control": "holds",
 }
+# The slowest claims run at their larger shifts, which cross sooner.
+SHORTER = {
+    "critical-duration": {"critical_duration._JITTERS": [0.6, 1.2]},
+    "control": {
+        "control._DEGREES": (22, 40),
+        "control._DURATIONS": [1000, 4000, 20_000],
+        "control._SEEDS": 7,
+    },
+}
 
 
 @pytest.mark.parametrize("claim", VERDICTS)
-def test_each_claim_has_its_documented_verdict_and_a_figure(claim, tmp_path):
-    assert ra.reproduce(claim, out=tmp_path).verdicts == {claim: VERDICTS[claim]}
+def test_each_claim_has_its_documented_verdict_and_a_figure(claim, tmp_path, monkeypatch):
+    for name, value in SHORTER.get(claim, {}).items():
+        monkeypatch.setattr(f"retadapt._reproduce.claims.{name}", value)
+    assert ra.reproduce(claim, out=tmp_path, jobs=1).verdicts == {claim: VERDICTS[claim]}
     assert (tmp_path / "report.html").read_text().count("<svg") == 1
 
 

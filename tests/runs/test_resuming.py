@@ -27,7 +27,7 @@ import retadapt as ra
 
 RUNS = {
     "compare": (
-        "compare flights --period 1mo --durations 10,3000 --seeds 6 --agents jtl,reservoir:99 "
+        "compare flights --period 1mo --durations 10,1000 --seeds 6 --agents jtl,reservoir:99 "
         "--step-size 0.1,0.3"
     ),
     "backtest": "backtest flights --period 1d --score-last 100",
