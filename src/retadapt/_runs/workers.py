@@ -90,8 +90,17 @@ class Workers:
             initargs=(packed(self._shared), os.getpid()),
             env=_ONE_THREAD,
         )
-        self._stack.callback(processes.shutdown, kill_workers=True)
+        self._stack.callback(_stop, processes)
         return processes
+
+
+def _stop(processes: ProcessPoolExecutor) -> None:
+    # loky does not wait for the thread that feeds its workers, which frees semaphores as it ends.
+    # A program that exits meanwhile prints warnings of a leak.
+    feeder = getattr(getattr(processes, "_call_queue", None), "_thread", None)
+    processes.shutdown(kill_workers=True)
+    if feeder is not None:
+        feeder.join(timeout=2)
 
 
 def _start_worker(shared: bytes, parent: int) -> None:
