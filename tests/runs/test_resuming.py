@@ -31,7 +31,7 @@ RUNS = {
         "--step-size 0.1,0.3"
     ),
     "backtest": "backtest flights --period 1d --score-last 100",
-    "reproduce": "reproduce warm-start displacement window-scaling --jobs 1",
+    "reproduce": "reproduce warm-start displacement diffusion --jobs 1",
 }
 KILLS = {"compare": 9, "backtest": 8, "reproduce": 3}
 
