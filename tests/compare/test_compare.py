@@ -179,3 +179,9 @@ def test_a_short_period_joins_its_neighbour():
     assert result.to_frame("task").filter(agent="jtl")["length"].to_list() == pytest.approx(
         np.array([42, 42, 47]) / (131 / 3)
     )
+
+
+def test_the_headline_says_that_it_counts_only_clear_wins():
+    result = ra.compare(small_drift(), agents="window:2", durations=[1, 100], seeds=6, settle=False)
+    assert [bool(row["as_good"]) for row in result.to_dict()["best"]] == [True, False]
+    assert "clearly has the lowest risk at 1 of the 2" in " ".join(result.summary().split())

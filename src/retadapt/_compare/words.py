@@ -55,8 +55,10 @@ def _verdict(view: View) -> str:
         else "every duration tried"
     )
     where = where if tried > 1 else view.at(last["duration"])
+    # It may be lowest at the other durations too, but by no more than noise.
+    has = "clearly has" if len(clear) < tried else "has"
     return (
-        f"{opening or 'A clear winner'}: {view.name(last['agent'])} has the lowest {view.metric} "
+        f"{opening or 'A clear winner'}: {view.name(last['agent'])} {has} the lowest {view.metric} "
         f"at {where}."
     )
 
