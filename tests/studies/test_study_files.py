@@ -2,11 +2,13 @@ import json
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import cli_json, drifting_frame, refusal
 
 import retadapt as ra
+
+many = settings(max_examples=3 * settings().max_examples)
 
 TOP = {
     "agents": ["jtl", "window:2"],
@@ -121,6 +123,7 @@ def test_a_misspelt_key_gets_the_nearest(study, stream, key, typed):
     assert f"key {typed!r}. Did you mean {key!r}" in refusal("compare", study)
 
 
+@many
 @given(st.sampled_from(STUDIES + WITH_NETWORKS), st.data(), st.none() | values)
 def test_any_value_for_any_key(study, parts, data, value):
     lines = lines_of(*parts)
@@ -129,6 +132,7 @@ def test_any_value_for_any_key(study, parts, data, value):
     run_or_refuse(study, "\n".join(lines).encode())
 
 
+@many
 @given(st.sampled_from(STUDIES), st.integers(0, 500), st.integers(0, 30), st.binary(max_size=2))
 def test_damaged_text(study, parts, at, length, noise):
     content = "\n".join(lines_of(*parts)).encode()
