@@ -1,6 +1,6 @@
 """An agent, and the names that stand for one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -113,20 +113,25 @@ def as_agent(given: Any) -> Agent:
     return given if isinstance(given, Agent) else Agent(given)
 
 
-def line_up(given: Any, required: Iterable[Agent]) -> list[Agent]:
-    """The agents asked for, each once, after those of `required` that are not among them."""
+def line_up(given: Any, baseline: Any, *required: Agent) -> tuple[list[Agent], Agent]:
+    """The agents to run, each once, and the baseline.
+
+    The baseline and the `required` agents come first, unless they are among those given.
+    """
+    given = list(given) if isinstance(given, Iterator) else given
+    base = pick_baseline(baseline, given)
     if isinstance(given, str):
         given = [name for name in given.split(",") if name.strip()]
     listed = [as_agent(agent) for agent in (given if isinstance(given, Iterable) else [given])]
     if not listed:
         raise InputError("No agents are given. Name some, as in jtl,window:4.")
     agents: dict[str, Agent] = {}
-    for agent in [*required, *listed]:
+    for agent in [base, *required, *listed]:
         other = agents.pop(agent.name, agent)
         if (other.memory, other.start, other.learner) != (agent.memory, agent.start, agent.learner):
             raise InputError(f"Two different agents are called {agent.name!r}. Give one a name.")
         agents[agent.name] = agent
-    return list(agents.values())
+    return list(agents.values()), base
 
 
 def pick_baseline(baseline: Any, given: Any) -> Agent:

@@ -14,10 +14,6 @@ from retadapt._text import count, percent
 _USUAL_STRENGTHS = {"ewc": 10, "l2init": 0.01}
 
 
-def _number(value: float) -> str:
-    return str(value).removesuffix(".0")
-
-
 def _checked_share(share: Any) -> float:
     if positive("The current task's share", share) >= 1:
         raise InputError(f"The current task's share lies between 0 and 1, not {share!r}.")
@@ -79,7 +75,7 @@ class Penalty:
 
     @property
     def name(self) -> str:
-        return f"{self.kind}:{_number(self.strength)}"
+        return f"{self.kind}:{self.strength}".removesuffix(".0")
 
     def _label(self, timeline: Timeline) -> str:
         return f"this {timeline.noun}, with {'EWC' if self.kind == 'ewc' else 'L2 to the start'}"

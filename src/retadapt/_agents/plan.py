@@ -66,6 +66,11 @@ class Outcome:
     _extras: Mapping[str, Array] = field(default_factory=dict)
 
 
+def stationary(early: Any, late: Any, enough: Any = True, seen: Any = None) -> Outcome:
+    """From the risks of two halves of a settled stretch. Their gap shows if it was still moving."""
+    return Outcome((early + late) / 2, settled=enough, _seen=seen, _extras={"creep": late - early})
+
+
 def curve_points(updates: int) -> Array:
     """Log-spaced update numbers from 0 to the last. Built-in learners give their curve here."""
     spaced = updates ** np.linspace(0, 1, CURVE_POINTS)

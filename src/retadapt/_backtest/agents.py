@@ -1,9 +1,8 @@
 """Which agents a backtest runs."""
 
-from collections.abc import Iterator
 from typing import Any
 
-from retadapt._agents.agent import Agent, line_up, pick_baseline
+from retadapt._agents.agent import Agent, line_up
 from retadapt._agents.memories import Decay, Window, memory_label
 from retadapt._agents.predictive.memory import Predictive
 from retadapt._agents.timeline import Timeline
@@ -30,13 +29,13 @@ def default_memories(timeline: Timeline) -> list[str]:
 
 
 def choose_agents(given: Any, baseline: Any, defaults: list[str]) -> tuple[list[Agent], Agent]:
-    given = list(given) if isinstance(given, Iterator) else given
-    base = pick_baseline("jtl" if baseline is None else baseline, given)
+    agents, base = line_up(
+        defaults if given is None else given, "jtl" if baseline is None else baseline
+    )
     if isinstance(base.memory, Predictive):
         raise InputError(
             "The baseline is a fixed memory, such as jtl. Name predictive in --agents."
         )
-    agents = line_up(defaults if given is None else given, [base])
     for agent in agents:
         check_agent(agent)
     return agents, base

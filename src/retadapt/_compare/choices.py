@@ -9,6 +9,7 @@ import numpy as np
 from retadapt._compare import tuning
 from retadapt._errors import InputError, positive, whole
 from retadapt._learners.learner import Traits, fitted_to, traits
+from retadapt._streams.stream import usual_learner
 from retadapt._studies.study import Study, make_learner
 from retadapt._user_code import describe
 
@@ -52,7 +53,7 @@ def shared_learner(
 ) -> tuple[Any, list[float]]:
     """The learner of agents that bring none, and the grid of step sizes if there are several."""
     if learner is None or isinstance(learner, str):
-        keys = {"kind": getattr(stream, "_usual_learner", "sgd"), **study.learner}
+        keys = {"kind": usual_learner(stream), **study.learner}
         if isinstance(keys.get("step_size"), list):
             step_size = first_given(step_size, keys.pop("step_size"))
         learner = make_learner(keys, learner)

@@ -1,10 +1,10 @@
 """The `compare` function: settles the settings, runs the cells, and analyses them."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from retadapt._agents.agent import Agent, agent_label, line_up, pick_baseline
+from retadapt._agents.agent import Agent, agent_label, line_up
 from retadapt._compare import search, tuning
 from retadapt._compare.analysis import Analysis, Run
 from retadapt._compare.cells import Bench, Trial
@@ -58,9 +58,7 @@ def compare(
     shared, grid = shared_learner(study, stream, learner, step_size, batch_size, device)
     usual_agents = _WITHOUT_REPLAY if traits(shared, stream).on_policy else _DEFAULT_AGENTS
     named = first_given(agents, study.agents, usual_agents)
-    named = list(named) if isinstance(named, Iterator) else named
-    base = pick_baseline(first_given(baseline, study.baseline, "itl"), named)
-    field = line_up(named, [base, Agent("warm")])
+    field, base = line_up(named, first_given(baseline, study.baseline, "itl"), Agent("warm"))
     learners = {
         a.name: shared if a.learner is None else checked(a.learner, stream, device) for a in field
     }

@@ -17,11 +17,11 @@ class Displacement:
 
     def __init__(self, track: Track) -> None:
         squares = np.sum(track.points**2, axis=1) - track.noise
-        self._first, self._second = first, second = np.triu_indices(len(squares), 1)
+        first, second = np.triu_indices(len(squares), 1)
         products = (track.points @ track.points.T)[first, second]
         self._distances = squares[first] + squares[second] - 2 * products
         self._lags = track.periods[second] - track.periods[first]
-        self._noise = max(float(track.noise.mean()), 0.0)
+        self._noise = track.usual_noise
         self.curve = self._mean(np.ones(len(first), dtype=bool))
         # Pairs share periods, so the jackknife leaves out a stretch of time and all its pairs.
         stretch = np.arange(len(squares)) * _STRETCHES // len(squares)

@@ -9,7 +9,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from retadapt._agents.memories import memory_label
-from retadapt._diagnose import guesses, sources
+from retadapt._diagnose import guesses, sources, words
 from retadapt._diagnose.changes import find_changes
 from retadapt._diagnose.displacement import Displacement
 from retadapt._diagnose.regime import find_regime
@@ -57,11 +57,11 @@ def diagnose(source: Any, *, out: str | os.PathLike[str] | None = None) -> Diagn
 def _findings(source: Source) -> dict[str, Any]:
     track, about = source.track, source.about
     found, displacement = find_regime(track), Displacement(track)
-    drifts = found["regime"] not in (None, "stationary")
+    drifts = words.drifts(found)
     exponent = dict.fromkeys(["exponent", "exponent_low", "exponent_high"])
     # What is left of a stationary track's displacement is chance, and must not steer the guesses.
     curve = np.maximum(displacement.curve, 0) * drifts
-    noise = max(float(track.noise.mean()), 0.0)
+    noise = track.usual_noise
     memories = [
         {
             "agent": memory.name,

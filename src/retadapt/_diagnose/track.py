@@ -28,6 +28,10 @@ class Track:
     movement: list[tuple[str, float]]
     surplus: float
 
+    @property
+    def usual_noise(self) -> float:
+        return max(float(self.noise.mean()), 0.0)
+
     @cached_property
     def points(self) -> Array:
         """The optima about their mean, scaled so that a squared distance is a loss."""
@@ -42,7 +46,7 @@ def quadratic_track(stream: Quadratic) -> Track:
     """The optima are known, so there is no noise to remove."""
     periods = np.arange(len(stream.optima))[-MOST_PERIODS:]
     optima = stream.optima[periods]
-    hessians = np.diag(stream.spectrum)[None] if stream.hessians is None else stream.hessians
+    hessians = stream._matrices()
     hessians = hessians[periods] if len(hessians) > 1 else hessians
     losses = np.empty((len(periods), len(periods)))
     for task, optimum in enumerate(optima):

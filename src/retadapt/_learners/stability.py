@@ -8,6 +8,7 @@ import numpy as np
 from retadapt._arrays import Array
 from retadapt._errors import InputError, UnstableStepError
 from retadapt._streams.quadratic import Drift, Quadratic
+from retadapt._streams.stream import usual_learner
 from retadapt.theory import variance_step_limit
 
 
@@ -15,7 +16,7 @@ def example_of(stream: Any, learner: str) -> Quadratic | Drift:
     """The stream itself, or one draw of a user's stream, to read curvature and noise from."""
     if isinstance(stream, (Quadratic, Drift)):
         return stream
-    if usual := getattr(stream, "_usual_learner", None):
+    if (usual := usual_learner(stream)) != "sgd":
         raise InputError(
             f"The learner {learner} is for tables and quadratic streams. Use --learner {usual}."
         )

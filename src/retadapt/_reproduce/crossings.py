@@ -8,6 +8,8 @@ from retadapt._compare.run import compare
 from retadapt._reproduce.evidence import Check, Line
 from retadapt._reproduce.tools import crossing, figures
 
+CAPTION = "Where a line passes zero, replay stops paying. A larger shift passes it sooner."
+
 
 def falling_crossings(
     streams: Mapping[str, Any],

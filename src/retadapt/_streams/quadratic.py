@@ -50,6 +50,10 @@ class Quadratic:
                 )
         _set(self, optima=optima, **_check_shared(self, tasks))
 
+    def _matrices(self) -> Array:
+        """Each distinct Hessian, written out in full."""
+        return np.diag(self.spectrum)[None] if self.hessians is None else self.hessians
+
     def _about(self) -> About:
         return _about(self, "quadratic", self.optima.shape[1])
 

@@ -54,6 +54,10 @@ def about(stream: Any) -> About:
     )
 
 
+def usual_learner(stream: Any) -> str:
+    return str(getattr(stream, "_usual_learner", "sgd"))
+
+
 def numbers(name: str, value: Any, dimensions: tuple[int, ...]) -> Array:
     """A read-only array of finite floats."""
     shapes = {

@@ -11,7 +11,7 @@ import numpy as np
 from retadapt._agents.timeline import Timeline
 from retadapt._errors import InputError
 from retadapt._streams import cartpole
-from retadapt._streams.stream import CONTROL_METRIC, About, check_lengths
+from retadapt._streams.stream import CONTROL_METRIC, About, check_lengths, usual_learner
 
 
 class Environments:
@@ -93,7 +93,7 @@ def environments_of(stream: Any) -> Environments:
             [partial(_turned_cartpole, stream._turn(k)) for k in range(stream.tasks)]
         )
     if not isinstance(stream, Environments):
-        usual = getattr(stream, "_usual_learner", "sgd")
+        usual = usual_learner(stream)
         raise InputError(f"The learner sb3 needs environments. Use --learner {usual}.")
     return stream
 

@@ -90,8 +90,7 @@ class Alike:
 
     def _weigh(self, history: History, usable: Array, at: int) -> tuple[Array, Array]:
         distances = self.profiles.overall_distances(history, usable, at)[-1]
-        closeness = _closeness(distances[: max(len(distances) - self.lead, 0)])
-        return usable, _on_thin_layer(np.r_[np.zeros(len(usable) - len(closeness)), closeness])
+        return _by_closeness(usable, distances[: max(len(distances) - self.lead, 0)])
 
 
 @dataclass(frozen=True)
@@ -110,16 +109,16 @@ class Lags:
         means = (np.bincount(lags, distances.ravel()) + 4 * distances.mean()) / (
             np.bincount(lags) + 4
         )
-        closeness = _closeness(means[self.horizon :])[::-1]
-        return usable, _on_thin_layer(np.r_[np.zeros(len(usable) - len(closeness)), closeness])
+        return _by_closeness(usable, means[self.horizon :][::-1])
 
 
-def _closeness(distances: Array) -> Array:
-    """1 for the nearest, and 1/e for those at the edge of the nearest fifth."""
-    if not len(distances):
-        return distances
-    excess = distances - distances.min()
-    return np.asarray(np.exp(-excess / max(np.quantile(excess, 0.2), 1e-9)))
+def _by_closeness(usable: Array, distances: Array) -> tuple[Array, Array]:
+    """1 for the nearest, and 1/e at the edge of the nearest fifth. The oldest have no distance."""
+    closeness = np.zeros(len(usable))
+    if len(distances):
+        excess = distances - distances.min()
+        closeness[-len(excess) :] = np.exp(-excess / max(np.quantile(excess, 0.2), 1e-9))
+    return usable, _on_thin_layer(closeness)
 
 
 def _on_thin_layer(weights: Array) -> Array:

@@ -22,6 +22,7 @@ from retadapt._learners.control.q_network import blank_units, draw_parameters
 from retadapt._learners.control.transitions import Transitions
 from retadapt._learners.learner import Traits
 from retadapt._streams.cartpole import CartPole
+from retadapt._streams.stream import usual_learner
 
 
 @dataclass
@@ -129,7 +130,7 @@ class DQN:
 
     def _fitted_to(self, stream: Any) -> Self:
         if not isinstance(stream, CartPole):
-            usual = getattr(stream, "_usual_learner", "sgd")
+            usual = usual_learner(stream)
             raise InputError(
                 f"The learner dqn is compiled for cartpole alone. Use --learner {usual}."
             )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from retadapt._agents.plan import Outcome
+from retadapt._agents.plan import Outcome, stationary
 from retadapt._arrays import Array
 from retadapt._learners.learner import Traits
 
@@ -23,7 +23,7 @@ def learned(rewards: Array, ended: Array) -> Outcome:
 
 def settled(rewards: Array) -> Outcome:
     early, late = (-part.mean() for part in np.array_split(rewards[len(rewards) // 2 :], 2))
-    return Outcome((early + late) / 2, _extras={"creep": late - early})
+    return stationary(early, late)
 
 
 def control_traits(settle_steps: int) -> Traits:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from retadapt._agents.plan import Outcome, Plan, Seen, curve_points
+from retadapt._agents.plan import Outcome, Plan, Seen, curve_points, stationary
 from retadapt._arrays import Array, Purpose, keys
 from retadapt._errors import InputError, not_negative
 from retadapt._kernels.random import normals
@@ -64,8 +64,7 @@ class SGD:
         edges, enough = state.move_to_minimiser(plan)
         risks, seen = self._descend(state, plan, edges, Purpose.SETTLING)
         _, early, late = risks.T
-        creep = {"creep": late - early}
-        return state, Outcome((early + late) / 2, settled=enough, _seen=seen, _extras=creep)
+        return state, stationary(early, late, enough, seen)
 
     def _descend(
         self, state: Descent, plan: Plan, edges: Array, purpose: Purpose

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from retadapt._reproduce.crossings import falling_crossings
+from retadapt._reproduce.crossings import CAPTION, falling_crossings
 from retadapt._reproduce.evidence import Chart, Evidence
 from retadapt.torch import MLP, Permuted, Rotated
 from retadapt.torch._streams.collections import installed_fashion_mnist
@@ -29,7 +29,7 @@ def test(jobs: int | None) -> Evidence:
         Chart(
             "updates a task",
             "TE of jtl, in error rate",
-            "Where a line passes zero, replay stops paying. A larger shift passes it sooner.",
+            CAPTION,
             lines + more_lines,
             log="x",
         ),

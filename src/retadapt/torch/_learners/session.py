@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from retadapt._agents.plan import Outcome, Plan, curve_points
+from retadapt._agents.plan import Outcome, Plan, curve_points, stationary
 from retadapt._arrays import Array, Purpose, generator
 from retadapt._errors import InputError, UnstableStepError
 from retadapt._learners.sampling import Sampler
@@ -64,7 +64,7 @@ class Session:
                 half.mean(axis=1)
                 for half in np.hsplit(self._train(plan, points, updates, Purpose.SETTLING), 2)
             )
-        return Outcome((early + late) / 2, _extras={"creep": late - early})
+        return stationary(early, late)
 
     @contextmanager
     def _task(self, plan: Plan, purpose: Purpose) -> Iterator[None]:

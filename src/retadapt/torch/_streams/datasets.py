@@ -56,7 +56,7 @@ class Datasets:
                 f"{count(int(examples.sizes.sum()), 'training example')}"
             ),
             Timeline(self.lengths),
-            "error rate" if examples.classes else examples.metric,
+            "error rate" if examples.classes else "mean squared error",
             {
                 "kind": "datasets",
                 "name": self._name,

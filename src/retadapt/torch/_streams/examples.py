@@ -11,6 +11,7 @@ from retadapt._arrays import Array, Purpose, generator
 from retadapt._errors import InputError
 from retadapt._learners.stability import example_of
 from retadapt._streams.quadratic import Quadratic
+from retadapt._streams.stream import usual_learner
 from retadapt._streams.table import TableStream
 
 Pair = tuple[Tensor, Tensor]
@@ -24,7 +25,6 @@ class Examples:
     classes: int
     outputs: int
     sizes: Array
-    metric = "mean squared error"
     # Whether every seed has the same examples, so that seeds can be trained together.
     fixed = True
     stored = True
@@ -53,7 +53,7 @@ def examples_of(stream: Any, seed: int) -> Examples:
         return own
     if isinstance(stream, TableStream):
         return _TableExamples(stream)
-    if usual := getattr(stream, "_usual_learner", None):
+    if (usual := usual_learner(stream)) != "sgd":
         raise InputError(
             f"A supervised network needs examples, not an environment. Use --learner {usual}."
         )
@@ -98,15 +98,14 @@ class _TableExamples(Examples):
 class _QuadraticExamples(Examples):
     """Every example is fresh, whatever its number."""
 
-    classes, outputs, metric = 0, 1, "risk"
+    classes, outputs = 0, 1
     fixed = stored = False
 
     def __init__(self, stream: Quadratic, seed: int) -> None:
         self._stream, self._rng = stream, generator(seed, Purpose.BUFFER)
         tasks, dimension = stream.optima.shape
         self.shape, self.sizes = (dimension,), np.full(tasks, 1000)
-        hessians = np.diag(stream.spectrum)[None] if stream.hessians is None else stream.hessians
-        self._roots = np.linalg.cholesky(hessians).mT
+        self._roots = np.linalg.cholesky(stream._matrices()).mT
         # Mirrored and whitened, these have exact moments, so a linear module's risk is exact.
         half = generator(seed, Purpose.SCORING).standard_normal((_PROBES + dimension, dimension))
         half = np.linalg.qr(half)[0] * np.sqrt(len(half))
