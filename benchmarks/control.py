@@ -7,7 +7,7 @@ import torch
 from stable_baselines3.common.logger import Logger
 
 import retadapt as ra
-from benchmarks.measure import Finding, seconds
+from benchmarks.measure import Finding, seconds, train
 from retadapt.rl import SB3, Environments
 
 TASKS = 2
@@ -31,19 +31,6 @@ def plain(
     model.learn(TASKS * steps)
 
 
-def ours(stream: object, learner: object, steps: int) -> None:
-    ra.compare(
-        stream,
-        agents="warm",
-        baseline="warm",
-        learner=learner,
-        durations=steps,
-        seeds=1,
-        settle=False,
-        jobs=1,
-    )
-
-
 def measure() -> Iterator[Finding]:
     torch.set_num_threads(1)
     peer, compiled, general = seconds(
@@ -56,8 +43,8 @@ def measure() -> Iterator[Finding]:
             target_update_interval=100,
             exploration_final_eps=0.1,
         ),
-        lambda: ours(ra.CartPole(tasks=TASKS), ra.DQN(), 300_000),
-        lambda: ours(
+        lambda: train(ra.CartPole(tasks=TASKS), ra.DQN(), 300_000),
+        lambda: train(
             Environments(["CartPole-v1"] * TASKS),
             SB3(hidden=[32], batch_size=32, options={"exploration_final_eps": 0.1}),
             1500,
@@ -78,7 +65,7 @@ def measure() -> Iterator[Finding]:
     )
     peer, general = seconds(
         lambda: plain(sb3.SAC, "Pendulum-v1", [64, 64], 64, 300),
-        lambda: ours(Environments(["Pendulum-v1"] * TASKS), SB3(), 300),
+        lambda: train(Environments(["Pendulum-v1"] * TASKS), SB3(), 300),
     )
     yield Finding(
         "sb3's time against plain SAC",

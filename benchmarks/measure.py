@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import retadapt as ra
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -42,6 +44,20 @@ def seconds(*calls: Callable[[], object], repeats: int = 3) -> list[float]:
             call()
             best[index] = min(best[index], time.perf_counter() - start)
     return best
+
+
+def train(stream: object, learner: object, duration: int, seeds: int = 1) -> None:
+    """One agent that only trains on, on one core, as a peer's plain loop does."""
+    ra.compare(
+        stream,
+        agents="warm",
+        baseline="warm",
+        learner=learner,
+        durations=duration,
+        seeds=seeds,
+        settle=False,
+        jobs=1,
+    )
 
 
 def command(arguments: Sequence[object]) -> tuple[float, float]:

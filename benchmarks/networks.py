@@ -9,8 +9,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-import retadapt as ra
-from benchmarks.measure import Finding, command, seconds
+from benchmarks.measure import Finding, command, seconds, train
 from retadapt.torch import MLP, Datasets, Network
 
 TASKS, UPDATES, BATCH, SEEDS = 2, 2000, 32, 16
@@ -30,19 +29,6 @@ def plain_loop(batches: Iterator[tuple[torch.Tensor, torch.Tensor]]) -> None:
         optimizer.step()
 
 
-def ours(stream: Datasets, learner: object, seeds: int) -> None:
-    ra.compare(
-        stream,
-        agents="warm",
-        baseline="warm",
-        learner=learner,
-        durations=UPDATES,
-        seeds=seeds,
-        settle=False,
-        jobs=1,
-    )
-
-
 def measure() -> Iterator[Finding]:
     torch.set_num_threads(1)
     x = torch.randn(20_000, 196)
@@ -51,9 +37,9 @@ def measure() -> Iterator[Finding]:
     sampler = torch.utils.data.RandomSampler(x, replacement=True, num_samples=total * BATCH)
     loader, stacked, in_memory, own = seconds(
         lambda: plain_loop(iter(DataLoader(TensorDataset(x, y), BATCH, sampler=sampler))),
-        lambda: ours(stream, MLP(hidden=[64]), SEEDS),
+        lambda: train(stream, MLP(hidden=[64]), UPDATES, SEEDS),
         lambda: plain_loop((x[rows], y[rows]) for rows in torch.randint(len(x), (total, BATCH))),
-        lambda: ours(stream, Network(module), 1),
+        lambda: train(stream, Network(module), UPDATES),
         repeats=5,
     )
     rate = SEEDS * total / stacked

@@ -49,6 +49,7 @@ def weekly(frame, **options):
 
 
 WEEKLY = ["--time", "when", "--target", "y", "--period", "1w"]
+ONE_WARM_SEED = ["--agents", "warm", "--seeds", 1, "--no-settle"]
 
 
 def small_drift(**settings):

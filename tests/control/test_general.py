@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import cli_json, rows_of
+from support import ONE_WARM_SEED, cli_json, rows_of
 
 import retadapt as ra
 from retadapt._agents.agent import STARTS
@@ -246,6 +246,6 @@ def test_a_study_names_an_environment_with_discrete_observations(tmp_path):
         '[stream]\nkind = "environment"\nenvironment = "CartPole-v1"\ntasks = 2\nattributes = '
         "{gravity = 0.1}"
     )
-    options = ["--agents", "warm", "--durations", 5, "--seeds", 1, "--no-settle", "--jobs", 1]
+    options = [*ONE_WARM_SEED, "--durations", 5, "--jobs", 1]
     assert rows_of(cli_json("compare", tmp_path / "own.toml", *options))["warm", 5]["ale"] == 0
     assert rows_of(cli_json("compare", tmp_path / "named.toml", *options))["warm", 5]["ale"] == -1

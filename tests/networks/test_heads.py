@@ -1,7 +1,7 @@
 """Heads, losses and modes as researchers write them."""
 
 import pytest
-from support import cli_json, rows_of
+from support import ONE_WARM_SEED, cli_json, rows_of
 
 import retadapt as ra
 
@@ -92,5 +92,5 @@ def test_a_study_finds_a_module_in_its_own_folder(tmp_path):
         '[stream]\nkind = "rotated"\ntasks = 2\n'
         '[learner]\nkind = "network"\nmodel = "beside_the_study:net"'
     )
-    options = ["--durations", 50, "--seeds", 1, "--no-settle", "--agents", "warm", "--jobs", 2]
+    options = [*ONE_WARM_SEED, "--durations", 50, "--jobs", 2]
     assert rows_of(cli_json("compare", tmp_path / "study.toml", *options))["warm", 50]["ale"] < 0.5

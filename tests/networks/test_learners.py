@@ -5,7 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import cli_json, drifting_frame, refusal, rows_of, standard_error, weekly
+from support import (
+    ONE_WARM_SEED,
+    cli_json,
+    drifting_frame,
+    refusal,
+    rows_of,
+    standard_error,
+    weekly,
+)
 
 import retadapt as ra
 from retadapt._agents.plan import Plan
@@ -273,19 +281,7 @@ def test_a_factory_of_modules_is_a_learner_on_the_command_line(tmp_path):
     (tmp_path / "own_net.py").write_text(
         "from torch import nn\ndef build(): return nn.Sequential(nn.Flatten(), nn.Linear(64, 10))"
     )
-    options = [
-        "--durations",
-        "30",
-        "--seeds",
-        "1",
-        "--no-settle",
-        "--jobs",
-        "1",
-        "--agents",
-        "warm",
-        "--step-size",
-        "0.2",
-    ]
+    options = [*ONE_WARM_SEED, "--durations", 30, "--jobs", 1, "--step-size", 0.2]
     data = cli_json("compare", "swapped", "--learner", f"{tmp_path}/own_net.py:build", *options)
     assert data["settings"]["learner"]["kind"] == "network"
     assert rows_of(data)["warm", 30]["ale"] < 0.4

@@ -10,7 +10,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 from scipy import ndimage
-from support import cli_json
+from support import ONE_WARM_SEED, cli_json
 
 import retadapt as ra
 from retadapt._runs.fingerprint import fingerprint
@@ -196,17 +196,7 @@ def write_folders(root):
 def test_folders_are_read_in_natural_order_from_the_command_line(tmp_path):
     (write_folders(tmp_path) / "week2" / "notes.txt").write_text("hello")
     (tmp_path / "week2" / "light" / "._0.png").write_text("a resource fork")
-    options = [
-        "--durations",
-        "30",
-        "--seeds",
-        "1",
-        "--no-settle",
-        "--jobs",
-        "1",
-        "--agents",
-        "warm",
-    ]
+    options = [*ONE_WARM_SEED, "--durations", 30, "--jobs", 1]
     data = cli_json("compare", tmp_path, *options)
     assert data["settings"]["stream"]["periods"] == ["week2", "week10"]
     assert data["results"][1]["final_accuracy"] == 1
