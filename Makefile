@@ -33,5 +33,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.everything: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[dask,torch,rl,dev]"
+	$(INSTALL) ".[dask,torch,hf,rl,metaworld,dev]"
 	@touch $@ .venv/.core

@@ -23,6 +23,7 @@ LEARNERS = {
     "exact": ("retadapt:Exact", "the expected risk of sgd, on quadratic streams"),
     "mlp": ("retadapt.torch:MLP", "a perceptron, on images and tables (extra torch)"),
     "cnn": ("retadapt.torch:CNN", "a small convolutional network (extra torch)"),
+    "resnet18": ("retadapt.torch:ResNet18", "the paper's ResNet-18, on images (extra torch)"),
     "network": ("retadapt.torch:Network", "your own module, named in a study (extra torch)"),
     "dqn": ("retadapt:DQN", "compiled deep Q-learning, on cartpole"),
     "sb3": ("retadapt.rl:SB3", "Stable-Baselines3's DQN or SAC, on environments (extra rl)"),
@@ -41,10 +42,15 @@ STREAM_KINDS = {
     "permuted": "retadapt.torch:Permuted",
     "swapped": "retadapt.torch:Swapped",
     "split": "retadapt.torch:Split",
+    "shuffled": "retadapt.torch:Shuffled",
     "folders": "retadapt.torch:Folders",
+    "clear": "retadapt.torch:Clear",
+    "collection": "retadapt.torch:Collection",
+    "texts": "retadapt.torch:Texts",
     "cartpole": "retadapt:CartPole",
     "pendulum": "retadapt.rl:pendulum",
     "environment": "retadapt.rl:drift",
+    "mt10": "retadapt.rl:mt10",
 }
 DATASETS = ("digits", "fashion-mnist")
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
