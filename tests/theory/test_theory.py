@@ -153,3 +153,17 @@ def test_a_windows_covariance_drifts_only_while_it_fills():
 @pytest.mark.parametrize("name", theory.__all__)
 def test_every_function_cites_its_source(name):
     assert re.search(r"(Eq\.|Lemma|Def\.) \d+", getattr(theory, name).__doc__)
+
+
+def test_the_growth_rate_matches_draws_and_bounds_the_displacement():
+    stream = small_drift(start_std=0, trend=0.1, cycle=3, cycle_std=0.4, jitter_std=0.2)
+    paths = np.array([stream.draw(np.random.default_rng(seed)).optima for seed in range(3000)])
+    exact = [theory.growth_rate(stream, k, exact=True) for k in range(1, 7)]
+    assert exact == pytest.approx((paths**2).sum(axis=2).mean(axis=0), rel=0.06)
+    assert all(theory.mean_squared_displacement(stream, lag) <= 4 * exact[-1] for lag in range(6))
+    orders = [stream, small_drift(), small_drift(walk_std=0, jitter_std=1), "diffusive", "periodic"]
+    assert [theory.growth_rate(drift, 7) for drift in orders] == [49, 7, 1, 7, 1]
+    with pytest.raises(ra.InputError, match="give a Drift"):
+        theory.growth_rate("linear", 3, exact=True)
+    with pytest.raises(ra.InputError, match="Did you mean 'linear'"):
+        theory.growth_rate("liner", 3)

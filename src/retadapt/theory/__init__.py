@@ -4,6 +4,7 @@ A Hessian or covariance may be a matrix, or a vector for a diagonal one. Numbers
 lemmas are those of "To Retain or to Adapt? Generalizing Continual Learning" (arXiv 2607.05609).
 """
 
+from retadapt.theory._growth import growth_rate
 from retadapt.theory._sgd import (
     gradient_noise,
     lyapunov_covariance,
@@ -32,6 +33,7 @@ __all__ = [
     "diffusive_covariance_drift",
     "diffusive_instability",
     "gradient_noise",
+    "growth_rate",
     "lyapunov_covariance",
     "master_inequality",
     "mean_path",
