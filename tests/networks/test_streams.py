@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import math
 import threading
 import tracemalloc
 from functools import partial
@@ -20,6 +21,7 @@ from PIL import Image  # noqa: E402
 
 from retadapt.torch import Datasets, Folders, Permuted, Rotated, Split, Swapped  # noqa: E402
 from retadapt.torch._streams import collections  # noqa: E402
+from retadapt.torch._streams.shifts import Shuffled  # noqa: E402
 
 RNG = np.random.default_rng(0)
 IMAGES, LABELS = (
@@ -80,6 +82,48 @@ def test_swapped_changes_so_many_labels_a_task(tmp_path):
     ]
     assert (np.diff(labels, axis=0) != 0).sum(axis=1).tolist() == [4, 4, 4]
     assert (np.sort(labels) == np.arange(6)).all()
+
+
+@pytest.mark.parametrize("box", [16, 32])
+def test_permuted_moves_whole_colour_pixels_of_a_square_of_cifar(tmp_path, box):
+    pixels = RNG.integers(256, size=(30, 3072), dtype=np.uint8)
+    for name in ("data_batch_1.bin", "test_batch.bin"):
+        (tmp_path / name).write_bytes(np.column_stack([LABELS, pixels]).tobytes())
+    stream = Permuted(dataset=tmp_path, box=box, tasks=3)
+    # A pixel is known by its values in all images and channels.
+    first, *later = (held_out(stream, task)[0].reshape(90, 1024).T for task in range(3))
+    place = {pixel.tobytes(): number for number, pixel in enumerate(first)}
+    sources = np.array([[place[pixel.tobytes()] for pixel in task] for task in later])
+    inside = np.pad(np.ones((box, box), bool), (32 - box) // 2).ravel()
+    assert (np.sort(sources) == np.arange(1024)).all()
+    assert (sources[:, ~inside] == np.flatnonzero(~inside)).all()
+    assert (sources[:, inside] != np.flatnonzero(inside)).mean() > 0.97
+    assert (sources[0, inside] != sources[1, inside]).mean() > 0.97
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3, None])
+def test_shuffled_draws_every_order_of_so_many_classes(tmp_path, classes):
+    stream = Shuffled(dataset=write_idx(tmp_path), classes=classes, tasks=200)
+    labels = np.array([held_out(stream, task)[1][:6] for task in range(200)])
+    assert labels[0].tolist() == list(range(6))
+    assert (np.sort(labels) == np.arange(6)).all()
+    assert (labels != np.arange(6)).any(axis=0).sum() == (6 if classes is None else classes)
+    orders = len(np.unique(labels, axis=0))
+    assert orders > 150 if classes is None else orders == math.factorial(classes)
+    x, y = stream._examples.train(np.array([7, 9]), np.array([2, 3]))
+    assert y.tolist() == [labels[7, 2], labels[9, 3]]
+    np.testing.assert_allclose(x[:, 0], standardised(IMAGES[2:4]), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [Rotated, Permuted, Swapped, Shuffled])
+def test_a_cycle_repeats_the_first_tasks(tmp_path, kind):
+    plain, cyclic = (kind(dataset=write_idx(tmp_path), tasks=7, cycle=c) for c in (None, 3))
+    for task in range(7):
+        np.testing.assert_equal(held_out(cyclic, task), held_out(plain, task % 3))
+    assert fingerprint(cyclic) != fingerprint(plain)
+    assert fingerprint(kind(dataset=tmp_path, tasks=7, cycle=9)) == fingerprint(plain)
+    with pytest.raises(ra.InputError, match="cycle must be a whole number from 1"):
+        kind(dataset=tmp_path, cycle=0)
 
 
 def test_split_brings_new_classes(tmp_path):

@@ -28,6 +28,13 @@ class Warp:
     sources: Array
     weights: Array
 
+    def __getitem__(self, tasks: Array) -> "Warp":
+        return Warp(self.sources[tasks], self.weights[tasks])
+
+
+def class_count(train: Labelled, test: Labelled) -> int:
+    return int(max(train.labels.max(), test.labels.max())) + 1
+
 
 class ImageExamples(Examples):
     """A task's examples are those from one of its `spans` to the other; by default, all."""
@@ -43,7 +50,7 @@ class ImageExamples(Examples):
         relabel: Array | None = None,
     ) -> None:
         self.shape = train.images.shape[1:]
-        self.classes = self.outputs = int(max(train.labels.max(), test.labels.max())) + 1
+        self.classes = self.outputs = class_count(train, test)
         self._train, self._test, self._relabel = train, test, relabel
         everything = [np.tile([0, len(part.labels)], (tasks, 1)) for part in (train, test)]
         self._train_spans, self._test_spans = spans or everything

@@ -1,7 +1,7 @@
 """Built-in image streams, each with a dial for how far a task lies from the last."""
 
+import os
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
 
@@ -9,17 +9,18 @@ from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array, Purpose, generator
 from retadapt._errors import InputError, finite, whole
 from retadapt._streams.stream import MOST_TASKS, About
+from retadapt._text import count
 from retadapt.torch._streams.collections import load_collection
-from retadapt.torch._streams.images import ImageExamples, Labelled, Warp
+from retadapt.torch._streams.images import ImageExamples, Labelled, Warp, class_count
 
 
 @dataclass(kw_only=True, eq=False)
 class _Shifted:
-    dataset: Any = "digits"
+    dataset: str | os.PathLike[str] = "digits"
     side: int | None = None
     train_size: int | None = None
     test_size: int = 1000
-    tasks: Any = 10
+    tasks: int | None = 10
     seed: int = 0
 
     _usual_learner = "mlp"
@@ -67,74 +68,188 @@ class _Shifted:
 
 
 @dataclass(kw_only=True, eq=False)
-class Rotated(_Shifted):
-    """Each task turns the images anticlockwise by a further `degrees`.
+class _Cyclic(_Shifted):
+    """Every task has all the images, so that an earlier task can come back."""
 
-    `dataset` is `digits`, `fashion-mnist`, or a folder of IDX or CIFAR binary files. Images are
-    resized to `side` pixels a side, and `seed` picks which of them are used.
+    tasks: int = 10
+    cycle: int | None = None
+
+    def _shifted(self, train: Labelled, test: Labelled) -> tuple[ImageExamples, str]:
+        if self.cycle is not None:
+            self.cycle = whole("cycle", self.cycle, 1, MOST_TASKS)
+        distinct = min(self.cycle or self.tasks, self.tasks)
+        changes, words = self._changes(distinct, train.images.shape[2:], class_count(train, test))
+        changes = changes[np.arange(self.tasks) % distinct]
+        if distinct < self.tasks:
+            words += f", in a cycle of {distinct}"
+        if isinstance(changes, Warp):
+            return ImageExamples(train, test, self.tasks, warp=changes), words
+        return ImageExamples(train, test, self.tasks, relabel=changes), words
+
+    def _changes(self, tasks: int, size: tuple[int, ...], classes: int) -> tuple[Warp | Array, str]:
+        """Each task's warp of the pixels or new labels for the classes, and the same in words."""
+        raise NotImplementedError
+
+
+@dataclass(kw_only=True, eq=False)
+class Rotated(_Cyclic):
+    """A stream of images that each task turns further anticlockwise.
+
+    Parameters
+    ----------
+    degrees : float, default 10
+        The angle that each task adds.
+    dataset : str or path, default "digits"
+        `digits`, `fashion-mnist`, or a folder of IDX or CIFAR binary files.
+    side : int, optional
+        Images are resized to this many pixels a side. By default they keep their size.
+    train_size : int, optional
+        How many images to train on. By default all are used.
+    test_size : int, default 1000
+        The most held-out images to score on.
+    tasks : int, default 10
+        The number of tasks.
+    cycle : int, optional
+        Tasks repeat with this period: counted from 0, task k is task k mod `cycle`.
+    seed : int, default 0
+        Picks the images that are used, and any shuffles.
+
+    Examples
+    --------
+    >>> from retadapt.torch import Rotated
+    >>> len(Rotated(degrees=30, tasks=6, cycle=3).lengths)
+    6
     """
 
     degrees: float = 10
 
-    def _shifted(self, train: Labelled, test: Labelled) -> tuple[ImageExamples, str]:
-        angles = np.radians(finite("degrees", self.degrees)) * np.arange(self.tasks)
-        height, width = train.images.shape[2:]
-        sources, weights = zip(*(_turned(height, width, a) for a in angles), strict=True)
-        examples = ImageExamples(
-            train, test, self.tasks, warp=Warp(np.array(sources), np.array(weights))
-        )
-        return examples, f"turned by {self.degrees:g}° a task"
+    def _changes(self, tasks: int, size: tuple[int, ...], classes: int) -> tuple[Warp, str]:
+        angles = np.radians(finite("degrees", self.degrees)) * np.arange(tasks)
+        sources, weights = zip(*(_turned(size[0], size[1], a) for a in angles), strict=True)
+        return Warp(np.array(sources), np.array(weights)), f"turned by {self.degrees:g}° a task"
 
 
 @dataclass(kw_only=True, eq=False)
-class Permuted(_Shifted):
-    """Each task after the first shuffles the pixels of a central square, `box` a side, afresh.
+class Permuted(_Cyclic):
+    """A stream in which each task after the first shuffles a central square of pixels afresh.
 
-    The box is half the image by default. The other arguments are those of `Rotated`.
+    Parameters
+    ----------
+    box : int, optional
+        The side of the square in pixels, which is half the image's by default. A pixel's
+        channels move together.
+    dataset, side, train_size, test_size, tasks, cycle, seed
+        As for `Rotated`.
+
+    Examples
+    --------
+    >>> from retadapt.torch import Permuted
+    >>> Permuted(tasks=3).box  # The digits are 8 pixels a side.
+    4
     """
 
     box: int | None = None
 
-    def _shifted(self, train: Labelled, test: Labelled) -> tuple[ImageExamples, str]:
-        height, width = train.images.shape[2:]
-        side = min(height, width)
+    def _changes(self, tasks: int, size: tuple[int, ...], classes: int) -> tuple[Warp, str]:
+        (height, width), side = size, min(size)
         self.box = box = whole("box", side // 2 if self.box is None else self.box, 0, side)
         top, left = (height - box) // 2, (width - box) // 2
         pixels = np.arange(height * width)
         inside = pixels.reshape(height, width)[top : top + box, left : left + box].ravel()
-        sources = np.tile(pixels, (self.tasks, 1))
-        for task in range(1, self.tasks):
+        sources = np.tile(pixels, (tasks, 1))
+        for task in range(1, tasks):
             sources[task, inside] = self._random(task).permutation(inside)
         warp = Warp(sources[:, :, None], np.ones((*sources.shape, 1)))
-        return ImageExamples(train, test, self.tasks, warp=warp), f"with a box of {box} shuffled"
+        return warp, f"with a box of {box} shuffled"
 
 
 @dataclass(kw_only=True, eq=False)
-class Swapped(_Shifted):
-    """Each task swaps that many more `pairs` of labels. The rest is as for `Rotated`."""
+class Swapped(_Cyclic):
+    """A stream in which each task swaps more labels, starting from those of the last.
+
+    Parameters
+    ----------
+    pairs : int, default 1
+        How many pairs of labels each task swaps.
+    dataset, side, train_size, test_size, tasks, cycle, seed
+        As for `Rotated`.
+
+    Examples
+    --------
+    >>> from retadapt.torch import Swapped
+    >>> len(Swapped(pairs=2, tasks=4).lengths)
+    4
+    """
 
     pairs: int = 1
 
-    def _shifted(self, train: Labelled, test: Labelled) -> tuple[ImageExamples, str]:
-        classes = int(max(train.labels.max(), test.labels.max())) + 1
+    def _changes(self, tasks: int, size: tuple[int, ...], classes: int) -> tuple[Array, str]:
         self.pairs = pairs = whole("pairs", self.pairs, 0, classes // 2)
-        relabel = np.tile(np.arange(classes), (self.tasks, 1))
-        for task in range(1, self.tasks):
+        relabel = np.tile(np.arange(classes), (tasks, 1))
+        for task in range(1, tasks):
             chosen = self._random(task).permutation(classes)[: 2 * pairs]
             relabel[task] = relabel[task - 1]
             relabel[task, chosen] = relabel[task - 1, chosen[::-1]]
-        examples = ImageExamples(train, test, self.tasks, relabel=relabel)
-        return examples, f"with {2 * pairs} labels swapped a task"
+        return relabel, f"with {2 * pairs} labels swapped a task"
+
+
+@dataclass(kw_only=True, eq=False)
+class Shuffled(_Cyclic):
+    """A stream in which each task after the first shuffles the labels afresh.
+
+    Parameters
+    ----------
+    classes : int, optional
+        How many classes take part, which is all of them by default. They are the same in every
+        task, and the others keep their labels. Every order is equally likely, so a class that
+        takes part may keep its label by chance.
+    dataset, side, train_size, test_size, tasks, cycle, seed
+        As for `Rotated`.
+
+    Examples
+    --------
+    >>> from retadapt.torch import Shuffled
+    >>> Shuffled(tasks=12, cycle=3).classes
+    10
+    """
+
+    classes: int | None = None
+
+    def _changes(self, tasks: int, size: tuple[int, ...], classes: int) -> tuple[Array, str]:
+        given = len(self._labels) if self.classes is None else self.classes
+        self.classes = whole("classes", given, 0, len(self._labels))
+        chosen = self._random().permutation(self._labels)[: self.classes]
+        relabel = np.tile(np.arange(classes), (tasks, 1))
+        for task in range(1, tasks):
+            relabel[task, chosen] = self._random(task).permutation(chosen)
+        return relabel, f"with the labels of {count(self.classes, 'class')} shuffled"
+
+    def _shifted(self, train: Labelled, test: Labelled) -> tuple[ImageExamples, str]:
+        self._labels = np.union1d(train.labels, test.labels)  # Some sets count from 1.
+        return super()._shifted(train, test)
 
 
 @dataclass(kw_only=True, eq=False)
 class Split(_Shifted):
-    """Each task brings that many new `classes`, with one head and no task label.
+    """A stream in which each task brings new classes, with one head and no task label.
 
-    By default there are as many `tasks` as the classes allow. The rest is as for `Rotated`.
+    Parameters
+    ----------
+    classes : int, default 2
+        How many new classes each task brings.
+    tasks : int, optional
+        The number of tasks. By default there are as many as the classes allow.
+    dataset, side, train_size, test_size, seed
+        As for `Rotated`.
+
+    Examples
+    --------
+    >>> from retadapt.torch import Split
+    >>> Split(classes=2).tasks
+    5
     """
 
-    tasks: Any = None
+    tasks: int | None = None
     classes: int = 2
 
     def _shifted(self, train: Labelled, test: Labelled) -> tuple[ImageExamples, str]:
@@ -151,7 +266,7 @@ class Split(_Shifted):
         train, test = (part[np.isin(part.labels, used)] for part in (train, test))
         train, test = (part[np.argsort(part.labels, kind="stable")] for part in (train, test))
         edges = np.c_[used[::classes], used[classes - 1 :: classes] + 1]
-        spans: Any = np.searchsorted(train.labels, edges), np.searchsorted(test.labels, edges)
+        spans = np.searchsorted(train.labels, edges), np.searchsorted(test.labels, edges)
         return ImageExamples(
             train, test, self.tasks, spans=spans
         ), f"with {classes} new classes a task"
