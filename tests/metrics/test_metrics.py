@@ -1,0 +1,201 @@
+"""Every metric against scikit-learn."""
+
+import pickle
+from functools import partial
+
+import numpy as np
+import pytest
+from sklearn import metrics as sk
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+
+from retadapt import InputError
+from retadapt._backtest.metric import choose_metrics
+from retadapt._runs.fingerprint import fingerprint
+
+SIZE = 150
+RNG = np.random.default_rng(0)
+X, WEIGHTS, COUNTS = RNG.normal(size=(SIZE, 2)), RNG.random(SIZE) + 0.1, RNG.integers(3, size=SIZE)
+AMOUNTS = RNG.gamma(2, np.exp(X[:, 0] / 2))
+RISK = X[:, 0] + RNG.normal(size=SIZE)
+CODES = {2: np.digitize(RISK, [0.7]), 3: np.digitize(RISK, [-0.6, 0.6])}
+MODELS = {k: LogisticRegression().fit(X, y) for k, y in CODES.items()}
+MODELS[0] = PoissonRegressor().fit(X, AMOUNTS)
+ROWS = np.repeat(np.arange(SIZE), COUNTS)
+
+
+def choose(given, classes=0, **options):
+    labels = np.arange(classes) if isinstance(classes, int) else np.array(classes)
+    usual = {
+        "classes": labels if len(labels) else None,
+        "sample_y": CODES.get(len(labels), AMOUNTS),
+        "greater_is_better": None,
+        "clip": None,
+        "objective": None,
+        "has_probabilities": True,
+        "notices": [],
+    }
+    return choose_metrics(given, **usual | options)
+
+
+def answers(classes):
+    if classes:
+        return CODES[classes], MODELS[classes].predict_proba(X)
+    return AMOUNTS, MODELS[0].predict(X)[:, None]
+
+
+def resampled(metric, classes, weights=WEIGHTS):
+    metric, (y, predicted) = pickle.loads(pickle.dumps(metric)), answers(classes)
+    if metric.pooled:
+        return metric.pooled(y, predicted, weights)(COUNTS)
+    mass = COUNTS * (1 if weights is None else weights)
+    return metric.finish(metric.losses(y, predicted[None])[0] @ mass / (metric.scale(y) @ mass))
+
+
+def by_scorer(scorer, classes, weights=WEIGHTS):
+    arguments = {} if weights is None else {"sample_weight": weights[ROWS]}
+    return scorer(MODELS[classes], X[ROWS], answers(classes)[0][ROWS], **arguments)
+
+
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("mse", sk.mean_squared_error),
+        ("RMSE", sk.root_mean_squared_error),
+        ("absolute-error", sk.mean_absolute_error),
+        ("mape", sk.mean_absolute_percentage_error),
+        ("poisson", sk.mean_poisson_deviance),
+        ("gamma", sk.mean_gamma_deviance),
+        *((f"tweedie:{p}", partial(sk.mean_tweedie_deviance, power=p)) for p in (0, 1, 1.3, 2, 3)),
+        *((f"pinball:{q}", partial(sk.mean_pinball_loss, alpha=q)) for q in (0.05, 0.9)),
+        ("wape", lambda y, p, sample_weight: sample_weight @ abs(y - p) / (sample_weight @ y)),
+    ],
+)
+def test_named_metrics_of_numbers(name, reference):
+    want = reference(AMOUNTS[ROWS], answers(0)[1][ROWS, 0], sample_weight=WEIGHTS[ROWS])
+    assert resampled(choose(name)[0], 0) == pytest.approx(want)
+
+
+@pytest.mark.parametrize("name", [n for n in sk.get_scorer_names() if "_samples" not in n])
+@pytest.mark.filterwarnings("ignore")
+def test_every_scorer_by_name_and_as_an_object(name):
+    scorer = reference = sk.get_scorer(name)
+    if name == "average_precision":  # Of many classes, margins rank otherwise than probabilities.
+        reference = sk.make_scorer(sk.average_precision_score, response_method="predict_proba")
+    compared = 0
+    for classes in (0, 2, 3):
+        for weights in (None, WEIGHTS):
+            try:
+                want, (metric,) = by_scorer(reference, classes, weights), choose(name, classes)
+            except (ValueError, TypeError, AttributeError):
+                continue
+            negated = name.startswith("neg_")
+            assert resampled(metric, classes, weights) == pytest.approx(
+                -want if negated else want, rel=1e-6
+            )
+            assert metric.greater_is_better != negated
+            assert not metric.name.startswith("neg_")
+            for again in (scorer, metric.name):
+                assert choose(again, classes)[0].name == metric.name
+            compared += 1
+    assert compared
+
+
+def costly_misses(y_true, y_pred, sample_weight, price):
+    return price * sample_weight @ ((y_true == 0) & (y_pred == 1))
+
+
+@pytest.mark.parametrize(
+    ("scorer", "classes", "sign", "summed"),
+    [
+        (sk.make_scorer(sk.mean_pinball_loss, alpha=0.8, greater_is_better=False), 0, -1, True),
+        (sk.make_scorer(sk.mean_tweedie_deviance, power=1.5, greater_is_better=False), 0, -1, True),
+        (sk.make_scorer(sk.mean_squared_error), 0, 1, False),
+        (sk.make_scorer(sk.roc_auc_score), 2, 1, False),
+        (sk.make_scorer(sk.accuracy_score, normalize=False), 3, 1, False),
+        (sk.make_scorer(sk.fbeta_score, beta=2, pos_label=0), 2, 1, False),
+        (sk.make_scorer(sk.recall_score, labels=[0, 2], average="macro"), 3, 1, False),
+        (sk.make_scorer(sk.hinge_loss, response_method="decision_function"), 2, 1, False),
+        (sk.make_scorer(costly_misses, price=3, greater_is_better=False), 2, -1, False),
+    ],
+    ids=str,
+)
+def test_scorers_of_the_users_making(scorer, classes, sign, summed):
+    (metric,) = choose(scorer, classes)
+    assert resampled(metric, classes) == pytest.approx(sign * by_scorer(scorer, classes))
+    assert (metric.greater_is_better, metric.is_sum) == (sign > 0, summed)
+
+
+@pytest.mark.parametrize(
+    ("classes", "positive"), [(["fine", "fraud"], 1), ([9.99, 19.99], 1), ([1, 2], 0)]
+)
+@pytest.mark.parametrize("given", ["f1", sk.f1_score])
+def test_f1_says_which_class_is_positive(given, classes, positive):
+    notices = []
+    (metric,) = choose(given, classes, notices=notices)
+    want = by_scorer(sk.make_scorer(sk.f1_score, pos_label=positive), 2)
+    assert resampled(metric, 2) == pytest.approx(want)
+    assert notices == [f"The positive class is {classes[positive]!r}."]
+
+
+def test_a_function_gets_the_labels_and_the_second_classs_probability():
+    got = []
+    (metric,) = choose(lambda y, p: got.append((y, p)) or 0, ["a", "b"], greater_is_better=True)
+    metric.pooled(*answers(2), None)(np.ones(SIZE))
+    assert got[0][0].tolist() == ["ab"[code] for code in CODES[2]]
+    assert got[0][1].tolist() == answers(2)[1][:, 1].tolist()
+
+
+def test_several_metrics_keep_their_order_and_have_distinct_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "pinball.py").write_text("def worst(y, p): return abs(y - p).max()\n")
+    given = ["mae, pinball:0.9,pinball:worst", "absolute", lambda y, p: 0, lambda y, p: 1]
+    chosen = choose(given, greater_is_better=True)
+    assert [(metric.name, metric.greater_is_better, metric.quantile) for metric in chosen] == [
+        ("mae", False, 0.5),
+        ("pinball:0.9", False, 0.9),
+        ("worst", True, None),
+        ("<lambda>", False, None),
+        ("<lambda>_2", False, None),
+    ]
+
+
+def test_identity_follows_what_decides_the_scores():
+    def beta(value):
+        return choose(sk.make_scorer(sk.fbeta_score, beta=value), 2)[0]
+
+    different = [beta(1), beta(2), choose(None, 2)[0], choose("auc,log_loss", 2, clip=0.1)[1]]
+    assert len({fingerprint(metric.identity) for metric in [*different, beta(2)]}) == 4
+    assert different[3].losses(np.array([0]), np.array([[0.0, 1.0]])) == pytest.approx(np.log(10))
+
+
+@pytest.mark.parametrize("name", ["poisson", "tweedie:1.5"])
+def test_a_deviance_is_finite_where_zero_or_less_is_predicted(name):
+    losses = choose(name)[0].losses(np.array([0.0, 0, 2, 2]), np.array([[0.0], [-1], [0], [1e-3]]))
+    assert losses[:2] == pytest.approx([0, 0], abs=1e-3)
+    assert losses[3] < losses[2] < np.inf
+
+
+@pytest.mark.parametrize(
+    ("given", "options", "message"),
+    [
+        ("rmsee", {}, "Did you mean 'rmse'"),
+        (3, {}, "Unknown metric 3"),
+        ("pinball", {}, "as in pinball:0.9"),
+        ("pinball:90", {}, "between 0 and 1"),
+        ("tweedie:0.5", {}, "at least 1"),
+        ("mape", {"sample_y": np.arange(3.0)}, "Use wape"),
+        ("poisson", {"sample_y": np.array([-2.0, 1])}, "one is -2"),
+        ("gamma", {"sample_y": np.arange(3.0)}, "above 0"),
+        ("mse,f1", {}, "f1 is for classification"),
+        ("r2", {"classes": 2}, "r2 is for regression"),
+        ("f1", {"classes": 3}, "Use f1_macro"),
+        (sk.make_scorer(sk.f1_score, pos_label="c"), {"classes": ["a", "b"]}, "the class 'c'"),
+        (None, {"classes": 2, "has_probabilities": False}, "no predict_proba"),
+        ("mse", {"greater_is_better": True}, "is fixed"),
+        ("brier", {"classes": 2, "clip": 0.1}, "is for log_loss"),
+    ],
+)
+def test_refusals(given, options, message):
+    with pytest.raises(InputError, match=message):
+        choose(given, **options)
