@@ -19,9 +19,8 @@ from retadapt._runs.fingerprint import fingerprint
 torch = pytest.importorskip("torch")
 from PIL import Image  # noqa: E402
 
-from retadapt.torch import Datasets, Folders, Permuted, Rotated, Split, Swapped  # noqa: E402
+from retadapt.torch import Datasets, Folders, Permuted, Rotated, Shuffled, Split, Swapped  # noqa: E402
 from retadapt.torch._streams import collections  # noqa: E402
-from retadapt.torch._streams.shifts import Shuffled  # noqa: E402
 
 RNG = np.random.default_rng(0)
 IMAGES, LABELS = (
@@ -134,6 +133,7 @@ def test_split_brings_new_classes(tmp_path):
         Split(dataset=tmp_path, tasks=4)
 
 
+@pytest.mark.slow
 def test_images_are_stored_once_however_many_tasks():
     def held(tasks):
         tracemalloc.start()

@@ -6,20 +6,25 @@ _import_extra("torch", "torch")
 
 from retadapt.torch._learners.network import CNN, MLP, Network  # noqa: E402
 from retadapt.torch._learners.trainer import Batch, Method, Trainer  # noqa: E402
+from retadapt.torch._streams.clear import Clear  # noqa: E402
 from retadapt.torch._streams.datasets import Datasets  # noqa: E402
 from retadapt.torch._streams.folders import Folders  # noqa: E402
-from retadapt.torch._streams.shifts import Permuted, Rotated, Split, Swapped  # noqa: E402
+from retadapt.torch._streams.image_sets import Collection  # noqa: E402
+from retadapt.torch._streams.shifts import Permuted, Rotated, Shuffled, Split, Swapped  # noqa: E402
 
 __all__ = [
     "CNN",
     "MLP",
     "Batch",
+    "Clear",
+    "Collection",
     "Datasets",
     "Folders",
     "Method",
     "Network",
     "Permuted",
     "Rotated",
+    "Shuffled",
     "Split",
     "Swapped",
     "Trainer",

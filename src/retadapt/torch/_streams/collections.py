@@ -3,7 +3,7 @@
 import hashlib
 import http.client
 import os
-import urllib.request
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,6 @@ _CHECKSUMS = {
     "t10k-images-idx3-ubyte.gz": "bef4ecab320f06d8554ea6380940ec79",
     "t10k-labels-idx1-ubyte.gz": "bb300cfdad3c16e7a12a480ee83cd310",
 }
-_LARGEST_DOWNLOAD = 2**26
 
 
 def load_collection(dataset: str) -> tuple[Labelled, Labelled, str]:
@@ -42,7 +41,11 @@ def load_collection(dataset: str) -> tuple[Labelled, Labelled, str]:
 
 
 def installed_fashion_mnist() -> Path | None:
-    whole = (f for f in (_DEBIAN, _cache()) if all((f / name).is_file() for name in _CHECKSUMS))
+    whole = (
+        f
+        for f in (_DEBIAN, cache_folder("fashion-mnist"))
+        if all((f / name).is_file() for name in _CHECKSUMS)
+    )
     return next(whole, None)
 
 
@@ -55,14 +58,15 @@ def _digits() -> tuple[Labelled, Labelled]:
     return every[order[len(order) // 5 :]], every[order[: len(order) // 5]]
 
 
-def _cache() -> Path:
-    return (
-        Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "retadapt/fashion-mnist"
-    )
+def cache_folder(name: str) -> Path:
+    root = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute()
+    return root / "retadapt" / name
 
 
 def _download() -> Path:
-    folder = _cache()
+    from sklearn.datasets import fetch_file
+
+    folder = cache_folder("fashion-mnist")
     way_out = (
         f"Put the four files from {_MAKERS} in a folder and give it as the dataset, or use digits."
     )
@@ -71,16 +75,16 @@ def _download() -> Path:
         if (folder / name).is_file():
             continue
         try:
-            with urllib.request.urlopen(_MAKERS + name, timeout=30) as response:
-                content = response.read(_LARGEST_DOWNLOAD)
-            if hashlib.md5(content, usedforsecurity=False).hexdigest() != checksum:
-                raise InputError(
-                    f"The download of {name} has the wrong checksum, and was not kept. {way_out}"
-                )
             folder.mkdir(parents=True, exist_ok=True)
-            partial = folder / f".{name}.{os.getpid()}"
-            partial.write_bytes(content)
-            partial.replace(folder / name)
+            # fetch_file checks only SHA-256, so a file gets its place once its MD5 is known.
+            with tempfile.TemporaryDirectory(prefix=".", dir=folder) as unchecked:
+                file = fetch_file(_MAKERS + name, unchecked, name, n_retries=0)
+                if hashlib.md5(file.read_bytes(), usedforsecurity=False).hexdigest() != checksum:
+                    raise InputError(
+                        f"The download of {name} has the wrong checksum, and was not kept. "
+                        f"{way_out}"
+                    )
+                file.replace(folder / name)
         except (OSError, http.client.HTTPException) as error:
             raise InputError(f"Cannot download {name} to {folder}: {error}. {way_out}") from error
     return folder

@@ -59,10 +59,12 @@ class ImageExamples(Examples):
         self._sources = np.ascontiguousarray(warp.sources, np.uint32)
         self._weights = np.ascontiguousarray(warp.weights, np.float32)
         counts = sum(
-            np.bincount(part.ravel(), minlength=256) for part in np.array_split(train.images, 64)
+            _byte_counts(part.ravel()) for part in np.array_split(np.asarray(train.images), 64)
         )
         self._mean = np.average(np.arange(256), weights=counts)
         self._deviation = np.average((np.arange(256) - self._mean) ** 2, weights=counts) ** 0.5 or 1
+        black, white = (np.array([0, 255]) - self._mean) / self._deviation
+        self.pixel_range: tuple[float, float] | None = float(black), float(white)
 
     def train(self, tasks: Array, indices: Array) -> Pair:
         return self._drawn(self._train, tasks, self._train_spans[tasks, 0] + indices)
@@ -74,7 +76,7 @@ class ImageExamples(Examples):
     def _drawn(self, part: Labelled, tasks: Array, rows: Array) -> Pair:
         x = torch.empty(len(rows), *self.shape, dtype=torch.float32)
         _render(
-            part.images.reshape(len(part.images), self.shape[0], -1),
+            np.asarray(part.images).reshape(len(part.images), self.shape[0], -1),
             rows,
             tasks,
             self._sources,
@@ -87,6 +89,15 @@ class ImageExamples(Examples):
         return x, torch.from_numpy(
             labels if self._relabel is None else self._relabel[tasks, labels]
         )
+
+
+@compiled
+def _byte_counts(values: Array) -> Array:
+    """`np.bincount` would first copy gigabytes to eight times their size."""
+    counts = np.zeros(256, np.int64)
+    for value in values:
+        counts[value] += 1
+    return counts
 
 
 @compiled

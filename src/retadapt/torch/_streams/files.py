@@ -1,0 +1,135 @@
+"""What the streams of image files share: their options, and the way from files to examples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from retadapt._agents.timeline import Timeline
+from retadapt._arrays import Array
+from retadapt._errors import InputError, whole
+from retadapt._streams.stream import About, check_lengths
+from retadapt._streams.table import held_out_mask
+from retadapt._text import count
+from retadapt._user_code import describe
+from retadapt.torch._streams.images import ImageExamples
+from retadapt.torch._streams.pixels import Format, all_grey, decoded
+from retadapt.torch._streams.transforms import Transform, TransformedExamples, checked_transform
+
+ByClass = dict[str, list[Path]]
+
+
+class TaskFiles(NamedTuple):
+    name: str
+    train: ByClass
+    test: ByClass
+
+    @classmethod
+    def holding_out(cls, name: str, files: ByClass, noun: str, way_out: str) -> Self:
+        """Of each class's files, the third and eighth tenths are held out."""
+        task = cls(name, {}, {})
+        for label, paths in files.items():
+            for path, held_out in zip(paths, held_out_mask(len(paths)), strict=True):
+                (task.test if held_out else task.train).setdefault(label, []).append(path)
+        if not task.test:
+            raise InputError(
+                f"The {noun} {name!r} has too few images to hold any out: one class needs three. "
+                f"{way_out}"
+            )
+        return task
+
+
+@dataclass(kw_only=True, eq=False)
+class ImageFiles:
+    side: int = 32
+    crop: bool = False
+    channels: int | None = None
+    transform: Transform | str | None = None
+    test_transform: Transform | str | None = None
+    train_size: int | None = None
+    test_size: int | None = None
+
+    _usual_learner = "mlp"
+
+    def _load(
+        self,
+        tasks: Sequence[TaskFiles],
+        labels: Sequence[Mapping[str, int]],
+        *,
+        lengths: Array | None = None,
+        source: str,
+        settings: Mapping[str, object],
+        notices: Sequence[str],
+    ) -> None:
+        """`labels` has each task's class numbers, and `source` says where the tasks are from."""
+        self._check_options()
+        self.lengths = check_lengths(lengths, len(tasks))
+        transform = checked_transform("transform", self.transform)
+        test_transform = checked_transform("test_transform", self.test_transform) or transform
+        train = _Listed([task.train for task in tasks], labels, self.train_size)
+        test = _Listed([task.test for task in tasks], labels, self.test_size)
+        if self.channels is None:
+            grey = all_grey(train.paths + test.paths, Format(self.side, 3, self.crop))
+            self.channels = 1 if grey else 3
+        form = Format(self.side, self.channels, self.crop)
+        parts = decoded(train.paths, train.labels, form), decoded(test.paths, test.labels, form)
+        spans = train.spans, test.spans
+        self._examples = (
+            TransformedExamples(*parts, spans, transform, test_transform)
+            if test_transform
+            else ImageExamples(*parts, len(tasks), spans=spans)
+        )
+        if transform and self.test_transform is None:
+            notices = [
+                *notices,
+                "Held-out images get the transform too; set test_transform if not.",
+            ]
+        options = {field.name: describe(getattr(self, field.name)) for field in fields(ImageFiles)}
+        images = count(len(train.paths) + len(test.paths), "image")
+        self._known = About(
+            f"{images} of {self._examples.classes} classes in {source}",
+            Timeline(self.lengths),
+            "error rate",
+            {"kind": type(self).__name__.lower(), **options, **settings},
+            tuple(notices),
+            tuple(task.name for task in tasks),
+        )
+
+    def _check_options(self) -> None:
+        self.side = whole("side", self.side, 2, 512)
+        if not isinstance(self.crop, bool):
+            raise InputError(f"crop must be true or false, not {self.crop!r}.")
+        if self.channels not in (None, 1, 3):
+            raise InputError(f"channels must be 1 for grey or 3 for colour, not {self.channels!r}.")
+        for key in ("channels", "train_size", "test_size"):
+            if (value := getattr(self, key)) is not None:
+                setattr(self, key, whole(key, value))
+
+    def _about(self) -> About:
+        return self._known
+
+    def _content(self) -> object:
+        return self._examples, self.lengths
+
+
+class _Listed:
+    """The files of one side of the split, task after task, and at most `most` of each task."""
+
+    def __init__(
+        self, tasks: Sequence[ByClass], labels: Sequence[Mapping[str, int]], most: int | None
+    ) -> None:
+        listed, sizes = [], []
+        for files, numbers in zip(tasks, labels, strict=True):
+            own = [(path, numbers[name]) for name, paths in files.items() for path in paths]
+            # They are in order of class, so even spacing keeps each class's share.
+            sizes.append(size := min(most or len(own), len(own)))
+            listed += [own[(2 * place + 1) * len(own) // (2 * size)] for place in range(size)]
+        self.paths = [path for path, _ in listed]
+        self.labels = np.array([label for _, label in listed], np.int64)
+        self.spans = np.column_stack([np.cumsum(sizes) - sizes, np.cumsum(sizes)])
+
+
+def numbered(names: Sequence[str]) -> dict[str, int]:
+    return {name: number for number, name in enumerate(names)}
