@@ -7,6 +7,7 @@ from support import small_drift
 
 import retadapt as ra
 from retadapt import theory
+from retadapt._reproduce.tools import exact_risk
 
 HESSIAN = np.array([[1.0, 0.3], [0.3, 0.5]])
 NOISES = ["regression", "additive"]
@@ -167,3 +168,83 @@ def test_the_growth_rate_matches_draws_and_bounds_the_displacement():
         theory.growth_rate("linear", 3, exact=True)
     with pytest.raises(ra.InputError, match="Did you mean 'linear'"):
         theory.growth_rate("liner", 3)
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_the_diffusive_critical_duration_is_where_the_exact_learner_crosses(noise):
+    stream, settings = small_drift(tasks=400, walk_std=3, noise=noise), ([1, 0.4], 9, 0.3, 2)
+    last = int(theory.diffusive_critical_duration(*settings, exact=True, noise=noise))
+    ahead = [
+        exact_risk(stream, "jtl", n, ra.Exact(0.3, 2))[-1]
+        < exact_risk(stream, "itl", n, ra.Exact(0.3, 2))[-1]
+        for n in (last, last + 1)
+    ]
+    assert ahead == [True, False]
+
+
+def test_the_closed_form_duration_balances_the_master_inequality():
+    settings, constants = (HESSIAN, np.diag([0.1, 0.3]), 0.1, 4), {"gamma_min": 0.7, "tau": 0.3}
+    duration = theory.diffusive_critical_duration(*settings, **constants)
+    rest = {"init_variance": 1, "noise_variance": 1, "gamma_max": 1, "rho_mu": 0.5}
+    left, right = theory.master_inequality(10**8, duration, *settings, **constants, **rest)
+    assert left == pytest.approx(right)
+    with pytest.raises(ra.InputError, match="some variance"):
+        theory.diffusive_critical_duration(HESSIAN, 0, 0.1, 4)
+
+
+def test_the_papers_best_window_in_each_regime():
+    def best(**drift):
+        stream = ra.Drift(tasks=200, spectrum=[1], noise_std=1, **drift)
+        return theory.optimal_window(stream, 5, 0.001, 8)
+
+    # For the walk, √(b/aN) with a = 1/6 and b = 250 is 17.3.
+    assert [best(jitter_std=1), best(walk_std=1), best(trend=1)] == [np.inf, 17, 1]
+    assert best(walk_std=0.01, samples=20) > 17
+
+
+@pytest.mark.parametrize("duration", [1, 10, None])
+@pytest.mark.parametrize(
+    "drift", [{}, {"noise_std": [0.1, 9, 0.1, 0.1, 9, 9], "lengths": [1, 2, 1, 3, 1, 1]}]
+)
+def test_the_exact_best_window_is_the_one_that_compare_finds(drift, duration):
+    stream = small_drift(**drift)
+    agents = {"warm": 1, "jtl": np.inf} | {f"window:{w}": w for w in range(2, 6)}
+    rows = ra.compare(
+        stream,
+        agents=list(agents),
+        baseline="warm",
+        learner=ra.Exact(0.2, 4),
+        durations=duration or 1,
+    ).to_frame()
+    best = rows.sort("ale" if duration else "stationary")["agent"][0]
+    assert theory.optimal_window(stream, duration, 0.2, 4, exact=True) == agents[best]
+
+
+@pytest.mark.parametrize("window", [1, 2, 4])
+def test_the_risk_of_least_squares_matches_plain_fits(window):
+    drift = {"trend": 0.4, "jitter_std": 0.2, "noise_std": [0.3, 0.9, 0.5, 0.7]}
+    stream, rng, draws = small_drift(tasks=4, samples=8, **drift), np.random.default_rng(0), 40_000
+    steps, jitter = rng.normal(size=(2, draws, 4, 2))
+    optima = (0.3 * steps + 0.4).cumsum(axis=1) + 0.2 * jitter
+    x = rng.normal(size=(draws, 4, 8, 2)) * np.sqrt(stream.spectrum)
+    y = np.matvec(x, optima) + stream.noise_std[:, None] * rng.normal(size=(draws, 4, 8))
+    x, y = x[:, -window:].reshape(draws, -1, 2), y[:, -window:].reshape(draws, -1, 1)
+    excess = (
+        (np.linalg.solve(x.mT @ x, x.mT @ y)[..., 0] - optima[:, -1]) ** 2 @ stream.spectrum / 2
+    )
+    expected = theory.least_squares_risk(stream, window)[-1] - 0.7**2 / 2
+    assert abs(excess.mean() - expected) < 4 * excess.std() / np.sqrt(draws)
+
+
+def test_formulas_refuse_streams_that_they_do_not_cover():
+    scarce = small_drift(samples=8)
+    for call, words in [
+        (lambda: theory.window_instability(scarce, 2, 0.1, 4), "least_squares_risk"),
+        (lambda: theory.least_squares_risk(small_drift(), 2), "Set samples"),
+        (lambda: theory.least_squares_risk(small_drift(samples=8, lengths=[1, 2] * 3), 2), "equal"),
+        (lambda: theory.optimal_window(scarce, 10, 0.1, 4, exact=True), "duration=None"),
+        (lambda: theory.optimal_window([1, 2], 10, 0.1, 4), "for a Drift"),
+        (lambda: theory.optimal_window(small_drift(), 10, 3, 4), "diverges"),
+    ]:
+        with pytest.raises(ra.InputError, match=words):
+            call()

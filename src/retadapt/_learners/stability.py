@@ -40,6 +40,27 @@ def step_limit(stream: Quadratic | Drift, batch_size: int) -> float:
     return min(variance_step_limit(s, batch_size, stream.noise) for s in spectra(stream))
 
 
+def usual_step(stream: Quadratic | Drift, batch_size: int) -> float:
+    """The default step size, which is smaller where few examples sharpen a task's curvature."""
+    limit = step_limit(stream, batch_size)
+    if stream.samples:
+        # A sample covariance's top eigenvalue is about this many times the true one, at the most.
+        limit /= (1 + (math.sqrt(spectra(stream).shape[1]) + 1) / math.sqrt(stream.samples)) ** 2
+    return default_step(limit)
+
+
+def step_on_examples(x: Array, batch_size: int) -> float:
+    """Below this step, SGD is mean-square stable on every task whose inputs are stacked in x.
+
+    With Ĥ a batch's Hessian and H its mean, η E[Ĥ²] < 2H makes each update a contraction.
+    """
+    basis, triangle = np.linalg.qr(x)
+    # Both terms of E[Ĥ²] are whitened by H^½, which the triangular factor stands for.
+    mean = triangle @ triangle.mT / x.shape[1]
+    single = (basis.mT * np.vecdot(x, x)[:, None]) @ basis
+    return float(2 / np.linalg.eigvalsh(mean + (single - mean) / batch_size).max())
+
+
 def round_down(value: float, digits: int) -> float:
     unit = 10.0 ** (math.floor(math.log10(value)) - digits + 1)
     return float(f"{math.ceil(value / unit * (1 - 1e-9) - 1) * unit:.{digits}g}") or value / 2

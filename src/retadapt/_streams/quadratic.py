@@ -1,7 +1,7 @@
 """Streams of quadratic tasks (Eq. 22), with given or drifting optima."""
 
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from retadapt._streams.stream import MOST_TASKS, About, check_lengths, numbers, 
 from retadapt._text import count
 
 NOISES = ("regression", "additive")
+# The numbers that one seed's fixed examples may hold.
+MOST_STORED = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,7 @@ class Quadratic:
     noise_std: Any = 0.0
     noise: str = "regression"
     lengths: Any = None
+    samples: int | None = None
 
     def __post_init__(self) -> None:
         optima = numbers("optima", self.optima, (2,))
@@ -48,7 +51,7 @@ class Quadratic:
                 raise InputError(
                     f"spectrum has {len(self.spectrum)} entries, but each optimum has {dimension}."
                 )
-        _set(self, optima=optima, **_check_shared(self, tasks))
+        _set(self, optima=optima, **_check_shared(self, tasks, dimension))
 
     def _matrices(self) -> Array:
         """Each distinct Hessian, written out in full."""
@@ -56,6 +59,9 @@ class Quadratic:
 
     def _about(self) -> About:
         return _about(self, "quadratic", self.optima.shape[1])
+
+    def _content(self) -> dict[str, object]:
+        return _content(self)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -79,6 +85,7 @@ class Drift:
     noise_std: Any = 0.0
     noise: str = "regression"
     lengths: Any = None
+    samples: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("start_std", "walk_std", "cycle_std", "jitter_std"):
@@ -90,29 +97,50 @@ class Drift:
         _set(
             self, tasks=whole("tasks", self.tasks, 2, MOST_TASKS), trend=finite("trend", self.trend)
         )
-        _set(self, spectrum=_check_spectrum(self.spectrum), **_check_shared(self, self.tasks))
+        _set(self, spectrum=_check_spectrum(self.spectrum))
+        _set(self, **_check_shared(self, self.tasks, len(self.spectrum)))
 
     def draw(self, rng: np.random.Generator) -> Quadratic:
         """One stream of this family."""
         return Quadratic(
-            self._optima(rng),
+            draw_optima(self, rng),
             spectrum=self.spectrum,
             noise_std=self.noise_std,
             noise=self.noise,
             lengths=self.lengths,
+            samples=self.samples,
         )
-
-    def _optima(self, rng: np.random.Generator) -> Array:
-        k, dimension, cycle = np.arange(1, self.tasks + 1), len(self.spectrum), self.cycle or 1
-        start = self.start_std * rng.standard_normal(dimension)
-        steps, jitter = rng.standard_normal((2, self.tasks, dimension))
-        seasons = self.cycle_std * rng.standard_normal((cycle, dimension))
-        walk = self.walk_std * steps.cumsum(axis=0)
-        optima: Array = start + walk + self.trend * k[:, None] + seasons[k % cycle]
-        return optima + self.jitter_std * jitter
 
     def _about(self) -> About:
         return _about(self, "drift", len(self.spectrum))
+
+    def _content(self) -> dict[str, object]:
+        return _content(self)
+
+
+class Drawable(Protocol):
+    """A stream of the user's own, which draws each seed's quadratic tasks."""
+
+    def draw(self, rng: np.random.Generator) -> Quadratic: ...
+
+
+QuadraticSource = Quadratic | Drift | Drawable
+
+
+def draw_optima(stream: Drift, rng: np.random.Generator) -> Array:
+    k, dimension, cycle = np.arange(1, stream.tasks + 1), len(stream.spectrum), stream.cycle or 1
+    start = stream.start_std * rng.standard_normal(dimension)
+    steps, jitter = rng.standard_normal((2, stream.tasks, dimension))
+    seasons = stream.cycle_std * rng.standard_normal((cycle, dimension))
+    walk = stream.walk_std * steps.cumsum(axis=0)
+    optima: Array = start + walk + stream.trend * k[:, None] + seasons[k % cycle]
+    return optima + stream.jitter_std * jitter
+
+
+def _content(stream: Quadratic | Drift) -> dict[str, object]:
+    """What a saved run knows the stream by. Runs saved without the key `samples` still resume."""
+    values = {field.name: getattr(stream, field.name) for field in fields(stream)}
+    return {name: value for name, value in values.items() if name != "samples" or value}
 
 
 def _set(stream: object, **values: Any) -> None:
@@ -120,12 +148,35 @@ def _set(stream: object, **values: Any) -> None:
         object.__setattr__(stream, name, value)
 
 
-def _check_shared(stream: Quadratic | Drift, tasks: int) -> dict[str, Any]:
+def _check_shared(stream: Quadratic | Drift, tasks: int, dimension: int) -> dict[str, Any]:
     return {
         "lengths": check_lengths(stream.lengths, tasks),
         "noise_std": per_task("noise_std", stream.noise_std, tasks),
-        "noise": one_of("noise", stream.noise, NOISES),
+        "noise": (noise := one_of("noise", stream.noise, NOISES)),
+        "samples": _check_samples(stream.samples, noise, tasks, dimension),
     }
+
+
+def _check_samples(given: int | None, noise: str, tasks: int, dimension: int) -> int | None:
+    if given is None:
+        return None
+    samples = whole("samples", given)
+    if noise != "regression":
+        raise InputError(
+            "samples needs noise = 'regression', since additive noise has gradients but no "
+            "examples. Leave out one of the two."
+        )
+    if samples < dimension + 2:
+        raise InputError(
+            f"In {count(dimension, 'dimension')}, samples must be at least {dimension + 2}, not "
+            f"{samples}. With fewer examples, a fit to one task has no finite expected risk."
+        )
+    if tasks * samples * (dimension + 1) > MOST_STORED:
+        raise InputError(
+            f"{tasks:,} tasks of {samples:,} examples in {count(dimension, 'dimension')} are too "
+            "many to store. Use fewer, or leave out samples for an unlimited supply."
+        )
+    return samples
 
 
 def _check_spectrum(given: Any) -> Array:
@@ -168,4 +219,6 @@ def _about(stream: Quadratic | Drift, kind: str, dimension: int) -> About:
             settings[field.name] = np.asarray(value).tolist()
     tasks = count(len(stream.lengths), f"{kind} task")
     description = f"{tasks} in {count(dimension, 'dimension')}, with {stream.noise} noise"
+    if stream.samples:
+        description += f" and {stream.samples:,} examples a task"
     return About(description, Timeline(stream.lengths), "risk", settings)

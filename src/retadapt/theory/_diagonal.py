@@ -3,6 +3,8 @@
 An update maps the diagonal U to U − (diag(r) − ccᵀ) U + b.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from retadapt._arrays import Array
@@ -16,6 +18,18 @@ def contraction(
     return rate * (2 - rate * (1 + regression / batch_size)), regression * rate / np.sqrt(
         batch_size
     )
+
+
+@lru_cache(maxsize=4)
+def modes(
+    spectrum: bytes, step_size: float, batch_size: int, noise: str
+) -> tuple[Array, Array | None]:
+    """The eigenvalues and eigenvectors of diag(r) − ccᵀ. A diagonal matrix gets no vectors."""
+    diagonal, coupling = contraction(np.frombuffer(spectrum), step_size, batch_size, noise)
+    if not coupling.any():
+        return diagonal, None
+    rates, vectors = np.linalg.eigh(np.diag(diagonal) - np.outer(coupling, coupling))
+    return rates, vectors
 
 
 def noise_input(

@@ -1,12 +1,15 @@
 """When keeping all history pays."""
 
+from bisect import bisect_left
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from retadapt._arrays import Array
-from retadapt._errors import whole
-from retadapt.theory._diagonal import scatter_variance
-from retadapt.theory._sgd import as_matrix, check_stable, variance_step_limit
+from retadapt._errors import InputError, positive, whole
+from retadapt.theory._diagonal import modes, scatter_variance
+from retadapt.theory._series import geometric_sum
+from retadapt.theory._sgd import as_matrix, check_stable, mean_step_limit, variance_step_limit
 
 
 def critical_duration(
@@ -81,6 +84,86 @@ def diffusive_covariance_drift(
         _scatter_cost(j, spectrum, drift, step_size, batch_size, noise) for j in (k - 1, k)
     )
     return before - after
+
+
+def diffusive_critical_duration(
+    hessian: ArrayLike,
+    drift_covariance: ArrayLike,
+    step_size: float,
+    batch_size: int,
+    *,
+    gamma_min: float | None = None,
+    tau: float | None = None,
+    exact: bool = False,
+    noise: str = "regression",
+) -> float:
+    """The duration past which all history loses to a restart, late in a random walk.
+
+    Eq. 94, solved for N as k grows: N = γ_min Tr(Σ_Δ) / (τ (Tr(HΣ_Δ)/6 + η/(24B) Tr(H²Σ_Δ))).
+
+    Parameters
+    ----------
+    hessian : array_like
+        The Hessian H that all tasks share.
+    drift_covariance : array_like
+        The covariance Σ_Δ of one step of the walk. Only its shape matters, not its size.
+    step_size : float
+        SGD's step size η.
+    batch_size : int
+        The samples in an update, B.
+    gamma_min, tau : float, optional
+        The paper's constants. By default they follow our reading, 1/(2 − ηλ_min) and 2η.
+    exact : bool, default False
+        Give the true limit as k grows (ours): the last whole duration at which the transfer
+        efficiency in task k is not negative, or 0 if there is none. It needs no constants.
+    noise : {"regression", "additive"}, default "regression"
+        The kind of gradient noise. Only `exact` depends on it.
+
+    Returns
+    -------
+    float
+        A number of updates in a task.
+
+    Examples
+    --------
+    >>> from retadapt import theory
+    >>> round(theory.diffusive_critical_duration([1, 0.3], 0.04, 0.1, 8), 1)
+    23.4
+    >>> theory.diffusive_critical_duration([1, 0.3], 0.04, 0.1, 8, exact=True)
+    20.0
+    """
+    check_stable(step_size, mean_step_limit(hessian))
+    spectrum, drift = _on_axes(hessian, drift_covariance)
+    if drift.min() < -1e-12 * drift.max() or not drift.max() > 0:
+        raise InputError("drift_covariance must be a covariance with some variance above 0.")
+    if exact:
+        return _true_crossing(spectrum, drift, step_size, batch_size, noise)
+    gamma_min = 1 / (2 - step_size * spectrum.min()) if gamma_min is None else gamma_min
+    tau = 2 * step_size if tau is None else tau
+    instability = diffusive_instability(
+        1, spectrum, drift, step_size, whole("batch_size", batch_size)
+    )
+    return float(
+        positive("gamma_min", gamma_min) * drift.sum() / positive("tau", tau) / instability
+    )
+
+
+def _true_crossing(
+    spectrum: Array, drift: Array, step_size: float, batch_size: int, noise: str
+) -> float:
+    """Divided by k, only two terms stay: a restart's transient, and all history's instability."""
+    check_stable(step_size, variance_step_limit(spectrum, batch_size, noise))
+    added = scatter_variance(spectrum, drift / 6, step_size, batch_size, noise)
+    instability = spectrum @ (drift / 6 + added / 2)
+    rates, axes = modes(spectrum.tobytes(), step_size, batch_size, noise)
+    sizes = (spectrum * drift if axes is None else (spectrum @ axes) * (drift @ axes)) / 2
+    # Lemma 16 counts the whole transient, so the crossing cannot lie beyond its value.
+    durations = range(1, int(sizes @ (1 / rates) / instability) + 2)
+    return float(
+        bisect_left(
+            durations, True, key=lambda n: geometric_sum(rates, n) @ sizes < n * instability
+        )
+    )
 
 
 def master_inequality(

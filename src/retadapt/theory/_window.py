@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from retadapt._arrays import Array
-from retadapt._errors import whole
+from retadapt._errors import InputError, whole
 from retadapt._streams.quadratic import Drift
 from retadapt.theory._diagonal import scatter_variance
 from retadapt.theory._sgd import check_stable, variance_step_limit
@@ -17,13 +17,13 @@ def mean_squared_displacement(optima: Drift | ArrayLike, lag: int) -> float:
     of optima, one to a row, the mean over k.
     """
     if isinstance(optima, Drift):
-        return len(optima.spectrum) * float(_displacement(optima, np.array(whole("lag", lag, 0))))
+        return len(optima.spectrum) * float(displacement_of(optima, np.array(whole("lag", lag, 0))))
     path = np.asarray(optima, dtype=float)
     lag = whole("lag", lag, 0, len(path) - 1)
     return float(np.sum((path[lag:] - path[: len(path) - lag]) ** 2) / (len(path) - lag))
 
 
-def _displacement(stream: Drift, lags: Array) -> Array:
+def displacement_of(stream: Drift, lags: Array) -> Array:
     """In one coordinate."""
     seasons = 2 * stream.cycle_std**2 * (lags % (stream.cycle or 1) != 0)
     jitter = 2 * stream.jitter_std**2 * (lags != 0)
@@ -31,15 +31,30 @@ def _displacement(stream: Drift, lags: Array) -> Array:
     return total
 
 
-def _scatter(stream: Drift, size: int) -> float:
+def scatter_of(stream: Drift, size: int) -> float:
     """The variance of `size` successive optima about their mean, in one coordinate."""
     lags = np.arange(size)
-    return float((size - lags) @ _displacement(stream, lags)) / size**2
+    return float((size - lags) @ displacement_of(stream, lags)) / size**2
+
+
+def bias_of(stream: Drift, size: int) -> float:
+    """The squared distance of the mean of `size` successive optima from the last, likewise."""
+    return float(displacement_of(stream, np.arange(size)).mean()) - scatter_of(stream, size)
+
+
+def check_drift(stream: Drift) -> Drift:
+    if not isinstance(stream, Drift):
+        raise InputError(f"This formula is for a Drift stream, not {type(stream).__name__}.")
+    return stream
 
 
 def _added_variance(stream: Drift, size: int, step_size: float, batch_size: int) -> Array:
+    if check_drift(stream).samples is not None:
+        raise InputError(
+            "This formula is for unlimited samples. With fixed examples, use least_squares_risk."
+        )
     check_stable(step_size, variance_step_limit(stream.spectrum, batch_size, stream.noise))
-    scatter = np.full(len(stream.spectrum), _scatter(stream, size))
+    scatter = np.full(len(stream.spectrum), scatter_of(stream, size))
     return scatter_variance(stream.spectrum, scatter, step_size, batch_size, stream.noise)
 
 
@@ -69,7 +84,5 @@ def window_instability(stream: Drift, window: int, step_size: float, batch_size:
     Lemma 36, Eq. 102: E[I] ∈ Θ(m(W)). The constant is ours.
     """
     size = whole("window", window)
-    bias = _displacement(stream, np.arange(size)).mean() - _scatter(stream, size)
-    return float(
-        stream.spectrum @ (bias + _added_variance(stream, size, step_size, batch_size)) / 2
-    )
+    variance = _added_variance(stream, size, step_size, batch_size)
+    return float(stream.spectrum @ (bias_of(stream, size) + variance) / 2)

@@ -8,11 +8,11 @@ import numpy as np
 from retadapt._agents.plan import Outcome, Plan, curve_points
 from retadapt._errors import InputError
 from retadapt._learners.exact.per_task import PerTaskMoments
-from retadapt._learners.exact.shared import SharedMoments
 from retadapt._learners.learner import Traits, check_sgd_settings
 from retadapt._learners.stability import default_step, refuse_unstable, step_limit
 from retadapt._streams.quadratic import Drift, Quadratic
 from retadapt._streams.table import TableStream
+from retadapt.theory._moments import SharedMoments
 
 Moments = SharedMoments | PerTaskMoments
 _PER_TASK_DIMENSIONS = 32
@@ -93,6 +93,12 @@ def _check_stream(stream: Any) -> None:
         raise InputError(
             f"The exact learner cannot run on {what}: its closed forms hold for quadratic and "
             "drift streams only. Use --learner sgd."
+        )
+    if stream.samples:
+        raise InputError(
+            f"The exact learner cannot run on {stream.samples:,} fixed examples a task: its closed "
+            "forms need a fresh sample each time. Use --learner sgd, or theory.least_squares_risk "
+            "for the stationary risk."
         )
     dimension = len(stream.spectrum) if isinstance(stream, Drift) else stream.optima.shape[1]
     own = _has_own_hessians(stream)

@@ -12,8 +12,8 @@ import numpy as np
 
 from retadapt._agents.plan import Plan
 from retadapt._arrays import Array
-from retadapt._learners.exact.series import Course, geometric_sum, mixed_sum, power
 from retadapt._streams.quadratic import Quadratic
+from retadapt.theory._series import Course, geometric_sum, mixed_sum, power
 
 _KEPT_BYTES = 2**29
 _SOLVED: "WeakKeyDictionary[Quadratic, dict[object, _Mixture]]" = WeakKeyDictionary()

@@ -10,12 +10,21 @@ from retadapt._arrays import Array, Purpose, keys
 from retadapt._errors import InputError, not_negative
 from retadapt._kernels.random import normals
 from retadapt._learners.learner import Traits, check_sgd_settings
-from retadapt._learners.sgd.quadratic import QuadraticDescent
+from retadapt._learners.sgd.examples import ExampleDescent
+from retadapt._learners.sgd.quadratic import DrawnTasks, QuadraticDescent
 from retadapt._learners.sgd.table import TableDescent, step_limits
-from retadapt._learners.stability import default_step, example_of, spectra, step_limit
+from retadapt._learners.stability import (
+    default_step,
+    example_of,
+    refuse_unstable,
+    spectra,
+    step_limit,
+    usual_step,
+)
+from retadapt._streams.quadratic import MOST_STORED
 from retadapt._streams.table import TableStream
 
-Descent = QuadraticDescent | TableDescent
+Descent = QuadraticDescent | ExampleDescent | TableDescent
 
 # More samples than these would hardly sharpen a forecast's start.
 _SAMPLES_NOTED = 4000
@@ -46,8 +55,11 @@ class SGD:
             state = TableDescent(
                 stream, seeds, step_size, self.batch_size, float(self.weight_decay)
             )
+        elif samples := (tasks := DrawnTasks(stream, seeds)).stream.samples:
+            state = ExampleDescent(tasks, samples, step_size, self.batch_size)
         else:
-            state = QuadraticDescent(stream, seeds, step_size, self.batch_size)
+            refuse_unstable(step_size, step_limit(tasks.stream, self.batch_size))
+            state = QuadraticDescent(tasks, step_size, self.batch_size)
         self._restart(state, task=0, keep=0.0, fresh=1.0)
         return state
 
@@ -90,9 +102,8 @@ class SGD:
             return self
         if isinstance(stream, TableStream):
             limit = step_limits(stream, self.batch_size, self.weight_decay)[0]
-        else:
-            limit = step_limit(example_of(stream, "sgd"), self.batch_size)
-        return replace(self, step_size=default_step(limit))
+            return replace(self, step_size=default_step(limit))
+        return replace(self, step_size=usual_step(example_of(stream, "sgd"), self.batch_size))
 
     def _traits(self, stream: Any) -> Traits:
         # The costs are rough; they only size default runs and cells.
@@ -108,6 +119,17 @@ class SGD:
                 stores_examples=True,
             )
         example = example_of(stream, "sgd")
-        cost = self.batch_size * (spectra(example).shape[1] + 1) * 80
-        together = 256 if example is stream else 1
-        return Traits(cost, most_seeds_per_cell=together, releases_gil=True, observes=True)
+        width, together = spectra(example).shape[1] + 1, 256 if example is stream else 1
+        cost = self.batch_size * width * 80
+        if example.samples:
+            cost = self.batch_size * (2 * width + 60) + width**2 // 2
+            together = min(
+                together, MOST_STORED // (len(example.lengths) * example.samples * width)
+            )
+        return Traits(
+            cost,
+            most_seeds_per_cell=together,
+            releases_gil=True,
+            observes=True,
+            stores_examples=bool(example.samples),
+        )

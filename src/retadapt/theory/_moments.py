@@ -5,15 +5,13 @@ the last axis. So is the mean of θ, which makes every second moment a dot produ
 average over a drift stream at once. A fixed stream is the case of a single, constant factor.
 """
 
-from functools import lru_cache
-
 import numpy as np
 
 from retadapt._agents.plan import Plan
 from retadapt._arrays import Array
-from retadapt._learners.exact.series import Course, geometric_sum, power
 from retadapt._streams.quadratic import Drift, Quadratic
-from retadapt.theory._diagonal import contraction, noise_input
+from retadapt.theory._diagonal import modes, noise_input
+from retadapt.theory._series import Course, geometric_sum, power
 
 
 class SharedMoments:
@@ -31,7 +29,7 @@ class SharedMoments:
         # Measured from the first optimum, so that a distant start costs no digits.
         self._optima, self._zero = optima - optima[0], -optima[0]
         self._squares = _dot(self._optima, self._optima)
-        self._rates, self._modes = _modes(
+        self._rates, self._modes = modes(
             self._spectrum.tobytes(), step_size, batch_size, stream.noise
         )
         self._init_variance = init_std**2
@@ -85,17 +83,6 @@ class SharedMoments:
 def _dot(left: Array, right: Array) -> Array:
     products: Array = np.vecdot(left, right)
     return products
-
-
-@lru_cache(maxsize=4)
-def _modes(
-    spectrum: bytes, step_size: float, batch_size: int, noise: str
-) -> tuple[Array, Array | None]:
-    diagonal, coupling = contraction(np.frombuffer(spectrum), step_size, batch_size, noise)
-    if not coupling.any():
-        return diagonal, None
-    rates, modes = np.linalg.eigh(np.diag(diagonal) - np.outer(coupling, coupling))
-    return rates, modes
 
 
 def _loadings(stream: Drift) -> Array:
