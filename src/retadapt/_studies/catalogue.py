@@ -21,9 +21,18 @@ AGENTS = {
 LEARNERS = {
     "sgd": ("retadapt:SGD", "compiled SGD on a linear model"),
     "exact": ("retadapt:Exact", "the expected risk of sgd, on quadratic streams"),
+    "mup": (
+        "retadapt._learners.sgd.deep_linear:mup",
+        "a deep linear network that learns features (μP)",
+    ),
+    "ntk": ("retadapt._learners.sgd.deep_linear:ntk", "a deep linear network that is lazy (NTK)"),
     "mlp": ("retadapt.torch:MLP", "a perceptron, on images and tables (extra torch)"),
     "cnn": ("retadapt.torch:CNN", "a small convolutional network (extra torch)"),
     "resnet18": ("retadapt.torch:ResNet18", "the paper's ResNet-18, on images (extra torch)"),
+    "hf": (
+        "retadapt.torch:Pretrained",
+        "as hf:NAME, a pretrained model from Hugging Face or a folder (extra hf)",
+    ),
     "network": ("retadapt.torch:Network", "your own module, named in a study (extra torch)"),
     "dqn": ("retadapt:DQN", "compiled deep Q-learning, on cartpole"),
     "sb3": ("retadapt.rl:SB3", "Stable-Baselines3's DQN or SAC, on environments (extra rl)"),
@@ -37,6 +46,7 @@ MODELS = {
 STREAM_KINDS = {
     "quadratic": "retadapt:Quadratic",
     "drift": "retadapt:Drift",
+    "deep-linear": "retadapt._streams.teacher:Teacher",
     "table": "retadapt:Table",
     "rotated": "retadapt.torch:Rotated",
     "permuted": "retadapt.torch:Permuted",
@@ -83,10 +93,22 @@ BUILT_IN: dict[str, tuple[dict[str, Any], str]] = {
     "diffusive": (_drifting(walk_std=0.1), "optima on a random walk"),
     "linear": (_drifting(trend=0.03), "optima on a steady trend"),
     "periodic": (_drifting(cycle_std=0.3, cycle=4), "optima that repeat every four tasks"),
+    "scarce": (
+        _drifting(walk_std=0.1, samples=20) | {"durations": [10, 30, 100, 300, 1000, 3000]},
+        "a random walk with only 20 examples a task, on which a window wins",
+    ),
+    "deep-linear": (
+        {"stream": {"kind": "deep-linear"}},
+        "a teacher that drifts, and a deep linear student: --learner mup or ntk",
+    ),
     "rotated": ({"stream": {"kind": "rotated"}}, "images that turn by 10° a task (extra torch)"),
     "permuted": ({"stream": {"kind": "permuted"}}, "images with a shuffled box (extra torch)"),
     "swapped": ({"stream": {"kind": "swapped"}}, "images whose labels swap in pairs (extra torch)"),
     "split": ({"stream": {"kind": "split"}}, "images of two new classes a task (extra torch)"),
+    "shuffled": (
+        {"stream": {"kind": "shuffled"}},
+        "images whose labels are shuffled afresh (extra torch)",
+    ),
     "cartpole": (
         {"stream": {"kind": "cartpole"}},
         "a pole to balance, seen 30° further round a task",
@@ -100,6 +122,16 @@ BUILT_IN: dict[str, tuple[dict[str, Any], str]] = {
             "learner": {"kind": "sb3", "settle_updates": 4000},
         },
         "a pendulum to swing up as gravity grows; takes minutes (extra rl)",
+    ),
+    "mt10": (
+        {
+            "stream": {"kind": "mt10"},
+            "agents": "jtl",
+            "durations": [2000],
+            "seeds": 2,
+            "learner": {"kind": "sb3", "settle_updates": 4000},
+        },
+        "Meta-World's ten manipulation tasks; takes hours (extra metaworld)",
     ),
 }
 

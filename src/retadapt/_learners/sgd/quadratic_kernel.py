@@ -6,6 +6,8 @@ from retadapt._arrays import Array
 from retadapt._kernels.compiling import compiled, inlined
 from retadapt._kernels.random import alias_table, fill_normal, pick
 
+Triple = tuple[Array, Array, Array]
+
 
 @inlined
 def _times_root(roots: Array, task: int, vector: Array, out: Array) -> None:
@@ -20,6 +22,55 @@ def _times_root(roots: Array, task: int, vector: Array, out: Array) -> None:
             for j in range(len(out)):
                 entry += roots[which, i, j] * vector[j]
             out[i] = entry
+
+
+@inlined
+def excess_risk(theta: Array, optima: Array, roots: Array, task: int, scratch: Triple) -> float:
+    """Twice the task's risk above its least."""
+    error, whitened, _ = scratch
+    for i in range(len(theta)):
+        error[i] = theta[i] - optima[task, i]
+    _times_root(roots, task, error, whitened)
+    excess = 0.0
+    for i in range(len(theta)):
+        excess += whitened[i] ** 2
+    return excess
+
+
+@inlined
+def add_sample(
+    state: np.uint64,
+    theta: Array,
+    optima: Array,
+    roots: Array,
+    noise_std: Array,
+    additive: bool,
+    mixture: Triple,
+    scratch: Triple,
+    x: Array,
+    gradient: Array,
+) -> tuple[np.uint64, float]:
+    """Draws x from the mixture and adds its gradient; returns the next state and the residual."""
+    (tasks, shares, aliases), (error, whitened, draws), dimension = mixture, scratch, len(theta)
+    state, slot = pick(state, shares, aliases)
+    source = tasks[slot]
+    state = fill_normal(state, draws)
+    for i in range(dimension):
+        error[i] = theta[i] - optima[source, i]
+    if additive:
+        _times_root(roots, source, error, whitened)
+        for i in range(dimension):
+            whitened[i] += noise_std[source] * draws[i]
+        _times_root(roots, source, whitened, x)
+        residual = 1.0
+    else:
+        _times_root(roots, source, draws, x)
+        residual = -noise_std[source] * draws[dimension]
+        for i in range(dimension):
+            residual += x[i] * error[i]
+    for i in range(dimension):
+        gradient[i] += residual * x[i]
+    return state, residual
 
 
 @compiled
@@ -45,43 +96,32 @@ def descend(
     """
     seeds, dimension = thetas.shape
     risks = np.zeros((seeds, len(edges) - 1))
-    error, whitened, x = np.empty(dimension), np.empty(dimension), np.empty(dimension)
-    gradient, draws = np.empty(dimension), np.empty(dimension + 1)
-    shares, aliases = alias_table(weights)
+    gradient, x = np.empty(dimension), np.empty(dimension)
+    scratch = np.empty(dimension), np.empty(dimension), np.empty(dimension + 1)
+    mixture = (tasks, *alias_table(weights))
     written = 0
     for seed in range(seeds):
-        state, theta, optimum = (
-            keys[seed],
-            thetas[seed].copy(),
-            optima[seed if len(optima) > 1 else 0],
-        )
+        state, theta = keys[seed], thetas[seed].copy()
+        optimum = optima[seed if len(optima) > 1 else 0]
         for stretch in range(len(edges) - 1):
             excess = 0.0
             for _ in range(edges[stretch], edges[stretch + 1]):
+                excess += excess_risk(theta, optimum, roots, task, scratch)
                 for i in range(dimension):
-                    error[i], gradient[i] = theta[i] - optimum[task, i], 0.0
-                _times_root(roots, task, error, whitened)
-                for i in range(dimension):
-                    excess += whitened[i] ** 2
+                    gradient[i] = 0.0
                 for _ in range(batch_size):
-                    state, slot = pick(state, shares, aliases)
-                    source = tasks[slot]
-                    state = fill_normal(state, draws)
-                    for i in range(dimension):
-                        error[i] = theta[i] - optimum[source, i]
-                    if additive:
-                        _times_root(roots, source, error, whitened)
-                        for i in range(dimension):
-                            whitened[i] += noise_std[source] * draws[i]
-                        _times_root(roots, source, whitened, x)
-                        residual = 1.0
-                    else:
-                        _times_root(roots, source, draws, x)
-                        residual = -noise_std[source] * draws[dimension]
-                        for i in range(dimension):
-                            residual += x[i] * error[i]
-                    for i in range(dimension):
-                        gradient[i] += residual * x[i]
+                    state, residual = add_sample(
+                        state,
+                        theta,
+                        optimum,
+                        roots,
+                        noise_std,
+                        additive,
+                        mixture,
+                        scratch,
+                        x,
+                        gradient,
+                    )
                     if written < len(drawn):
                         for i in range(dimension):
                             drawn[written, i], drawn[written, dimension + i] = x[i], theta[i]

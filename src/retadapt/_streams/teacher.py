@@ -1,0 +1,56 @@
+"""The `deep-linear` stream."""
+
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+
+from retadapt._arrays import Array
+from retadapt._streams.quadratic import Drift
+from retadapt._streams.stream import About
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Teacher(Drift):
+    """A linear teacher whose weights drift, to be learned by a `DeepLinear` student.
+
+    It is a `Drift` with defaults of our choosing, so it takes every argument of that class. An
+    example is a Gaussian input, with the teacher's output plus noise as its target.
+
+    Parameters
+    ----------
+    tasks : int, default 12
+        The number of tasks.
+    spectrum : array_like, default eight ones
+        The variance of each input.
+    start_std : float, default 0.35
+        The deviation of the teacher's first weights. The default gives outputs of about size 1.
+    walk_std : float, default 0.1
+        The deviation of each weight's step from one task to the next. Set it to 0 to study
+        `trend`, `cycle_std` or `jitter_std` alone.
+    noise_std : float or array_like, default 0.3
+        The deviation of the noise on the target.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> teacher = ra.Teacher(tasks=3, spectrum=[1, 1])
+    >>> ra.compare(teacher, durations=20, seeds=2, settle=False).to_dict()["settings"]["agents"]
+    ['itl', 'warm', 'window:4', 'jtl']
+    """
+
+    tasks: int = 12
+    spectrum: Array = field(default_factory=lambda: np.ones(8))
+    start_std: float = 0.35
+    walk_std: float = 0.1
+    noise_std: Array = 0.3
+
+    _usual_learner: ClassVar[str] = "mup"
+
+    def _about(self) -> About:
+        known = super()._about()
+        return replace(
+            known,
+            description=known.description.replace("drift task", "linear teacher"),
+            settings=known.settings | {"kind": "deep-linear"},
+        )
