@@ -148,10 +148,24 @@ def test_a_reset_forgets_all_but_stored_data():
 
 def test_returns_are_means_of_whole_episodes():
     ended = np.isin(np.arange(16), [2, 3, 9])
-    returns = outcomes.learned(np.arange(16.0), ended)._extras["returns"][0]
+    returns = outcomes.learned(outcomes.Steps(np.arange(16.0), ended, ended))._extras["returns"][0]
     np.testing.assert_array_equal(returns, [np.nan, 3, np.nan, np.nan, 39, np.nan, np.nan, np.nan])
 
 
+def test_success_is_an_episode_that_lasts_to_its_limit():
+    state, outcome = lived(ra.DQN(metric="success"), "jtl", 20_000, ra.CartPole(tasks=2, degrees=0))
+    rows = state.transitions.columns[0][20_000:40_000]
+    wins, age = [], 0
+    for fell in rows[:, FELL]:
+        age += 1
+        if fell or age == 200:
+            wins.append(not fell)
+            age = 0
+    assert 0 < outcome.risk < 1
+    assert outcome.risk == pytest.approx(1 - np.mean(wins))
+
+
+@pytest.mark.slow
 def test_the_report_shows_returns_and_seeds_and_admits_doubt(tmp_path):
     result = ra.compare(
         ra.CartPole(tasks=3),
@@ -167,6 +181,7 @@ def test_the_report_shows_returns_and_seeds_and_admits_doubt(tmp_path):
     assert rows_of(result)["warm", 100]["instability"] == 0
 
 
+@pytest.mark.slow
 def test_it_needs_no_extra():
     done = run_program(
         "compare",

@@ -10,10 +10,12 @@ import retadapt as ra
 from retadapt._agents.agent import STARTS
 from retadapt._agents.plan import planner_for
 from retadapt._agents.timeline import Timeline
+from retadapt._arrays import Purpose, generator
 
 pytest.importorskip("stable_baselines3")
 import gymnasium as gym
 import torch
+from stable_baselines3 import DDPG
 
 from retadapt.rl import SB3, Environments, drift, pendulum
 
@@ -115,6 +117,7 @@ def test_a_reset_covers_targets_and_exploration_and_a_kept_agent_explores_no_mor
     torch.testing.assert_close(one, other, atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_result_has_the_reward_and_returns_and_is_the_same_in_processes():
     result = ra.compare(
         counters(reward=2.0), learner=replace(TINY, settle_updates=8), **QUICK | {"settle": True}
@@ -143,6 +146,85 @@ def test_on_policy_algorithms_take_the_same_steps_but_cannot_replay(algorithm, s
 def test_an_on_policy_algorithm_gets_only_agents_that_it_can_run():
     result = ra.compare(counters(), learner=SB3("a2c", hidden=[4]), **QUICK)
     assert list(rows_of(result)) == [("itl", 12), ("warm", 12)]
+
+
+@pytest.mark.parametrize(("key", "failures"), [("success", 1 / 4), ("is_success", 3 / 4)])
+def test_success_is_the_share_of_whole_episodes(key, failures):
+    class Lucky(Counter):
+        """Of four episodes, one never succeeds, and the others at the ages 1, 2 and 3 alone."""
+
+        episode = -1
+
+        def reset(self, **options):
+            self.episode += 1
+            return super().reset(**options)
+
+        def step(self, action):
+            return *super().step(action)[:4], {key: self.age == self.episode % 4}
+
+    learner, options = replace(TINY, metric="success", settle_updates=48), {"durations": 14}
+    result = ra.compare(
+        Environments([Lucky] * 2),
+        agents="warm",
+        learner=learner,
+        **QUICK | options | {"settle": True},
+    )
+    row = rows_of(result)["warm", 14]
+    assert (result.to_dict()["metric"], row["ale"], row["stationary"]) == (
+        "failure_rate",
+        failures,
+        failures,
+    )
+
+
+@pytest.mark.parametrize(("agent", "updates"), [("itl", [10, 10, 10]), ("jtl", [10, 20, 30])])
+@pytest.mark.parametrize("warm_up", [4, 9])
+def test_a_warm_up_is_random_and_costs_no_updates(agent, updates, warm_up, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(gym.spaces.Box, "sample", lambda box: drawn.append(1) or box.low)
+    learner = replace(TINY, options={"learning_starts": warm_up})
+    states = lifetime(counters(actions=gym.spaces.Box(-1, 1, (2,))), agent, learner)
+    for state, expected in zip(states, updates, strict=True):
+        assert {int(own["step"]) for own in state.model.critic.optimizer.state.values()} == {
+            expected
+        }
+    assert len(drawn) == warm_up * (3 if agent == "itl" else 1)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "options", "deviation"),
+    [("td3", {}, 0.1), (DDPG, {"action_noise": 0.03}, 0.03), ("td3", {"action_noise": None}, 0)],
+)
+def test_a_deterministic_policy_explores(algorithm, options, deviation):
+    learner = replace(TINY, algorithm=algorithm, step_size=1e-12, options=options)
+    stream = counters(actions=gym.spaces.Box(-1, 1, (30,)))
+    state = next(lifetime(stream, "jtl", learner, 20))
+    batch = state.replay.sample(500)
+    noise = batch.actions.numpy() - state.model.predict(batch.observations.numpy())[0]
+    assert noise.std() == pytest.approx(deviation, rel=0.15, abs=1e-6)
+
+
+def test_cuda_is_seeded_before_the_first_network_is_made(monkeypatch):
+    """With a stand-in for the GPU, which is as lazy as PyTorch's."""
+    events = []
+
+    class Stopped(DDPG):
+        def __init__(self, **options):
+            raise ra.InputError("stopped")
+
+    for name, stand_in in {
+        "init": lambda: events.append("started"),
+        "is_initialized": lambda: "started" in events,
+        "device_count": lambda: 1,
+        "get_rng_state": lambda device: None,
+        "set_rng_state": lambda state, device: None,
+        "manual_seed_all": events.append,
+    }.items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    stream = counters(actions=gym.spaces.Box(-1, 1, (2,)))
+    with pytest.raises(ra.InputError, match="stopped"):
+        next(lifetime(stream, "itl", SB3(Stopped, device="cuda")))
+    assert generator(0, Purpose.SAMPLES).integers(2**32) in events
 
 
 def test_discrete_actions_may_start_anywhere():
@@ -225,7 +307,27 @@ def test_each_regime_has_its_mean_squared_displacement(regime, growth):
             lambda: ra.compare(Environments([Counter, lambda: Counter(reward=None)]), **QUICK),
             "task 2 raised TypeError",
         ),
-        (lambda: SB3(options={"learning_starts": 100}), "same budget"),
+        (lambda: SB3(options={"train_freq": 4}), "same budget"),
+        (lambda: SB3(options={"action_noise": -1}), "action_noise must be a number"),
+        (lambda: SB3(metric="succes"), "Did you mean 'success'"),
+        (
+            lambda: ra.compare(counters(), learner=SB3(options={"learning_starts": 12}), **QUICK),
+            "a task of 12 steps would end before any update",
+        ),
+        (
+            lambda: ra.compare(counters(), learner=SB3("a2c", options={"learning_starts": 1})),
+            "on-policy algorithm has no learning_starts",
+        ),
+        (
+            lambda: ra.compare(counters(), learner=SB3(metric="success"), **QUICK),
+            "task 1 reports no success; its info has no keys",
+        ),
+        (
+            lambda: ra.compare(
+                "cartpole", learner=SB3(metric="success"), **QUICK | {"durations": 3}
+            ),
+            "no episode ended in 3 steps",
+        ),
     ],
 )
 def test_bad_input_is_named_and_leaves_no_environment_open(run, words):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,9 @@ from retadapt._arrays import Array
 from retadapt._compare.view import View
 from retadapt._results import drawing
 from retadapt._results.parts import Picture
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _TASKS_SHOWN, _SEEDS_SHOWN = 6, 8
 
@@ -47,7 +50,7 @@ def pictures(view: View, frames: Mapping[str, pl.DataFrame]) -> dict[str, Pictur
     }
 
 
-def _returns(view: View, episodes: pl.DataFrame, ax: Any) -> None:
+def _returns(view: View, episodes: pl.DataFrame, ax: "Axes") -> None:
     shown = episodes.filter(pl.col("task") <= _TASKS_SHOWN).with_columns(
         x=pl.col("task") + pl.col("through")
     )
@@ -65,7 +68,7 @@ def _returns(view: View, episodes: pl.DataFrame, ax: Any) -> None:
     drawing.legend(ax, lines)
 
 
-def _seeds(view: View, seeds: pl.DataFrame, ax: Any) -> None:
+def _seeds(view: View, seeds: pl.DataFrame, ax: "Axes") -> None:
     styles, dots = drawing.styles(view.agents), {}
     rivals = [agent for agent in view.agents if agent != view.baseline] or view.agents
     ax.axhline(0, color=drawing.GREY, linewidth=1)

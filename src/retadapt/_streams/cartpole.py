@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -20,9 +19,23 @@ _EDGE, _FALLEN = 2.4, math.radians(12)
 
 @dataclass(frozen=True, kw_only=True)
 class CartPole:
-    """Each task turns the observed pair (10 × pole angle, angular velocity) by `degrees` more.
+    """A stream of CartPole in which each task turns what the agent observes further round.
 
-    The reward is −1 for a fall and 0 otherwise, and episodes are cut off at 200 steps.
+    The reward is −1 for a fall and 0 otherwise. Episodes are cut off at 200 steps, and one that
+    lasts so long is a success.
+
+    Parameters
+    ----------
+    tasks : int, default 10
+        The number of tasks.
+    degrees : float, default 30
+        The angle that each task adds to the observed pair (10 × pole angle, angular velocity).
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> len(ra.CartPole(tasks=4, degrees=45).lengths)
+    4
     """
 
     tasks: int = 10
@@ -36,6 +49,7 @@ class CartPole:
 
     @property
     def lengths(self) -> Array:
+        """Each task's length relative to the duration, which is 1."""
         return np.ones(self.tasks)
 
     def _turn(self, task: int) -> tuple[float, float]:
@@ -43,7 +57,7 @@ class CartPole:
         return math.cos(angle), math.sin(angle)
 
     def _about(self) -> About:
-        settings: dict[str, Any] = {
+        settings = {
             "kind": "cartpole",
             "tasks": self.tasks,
             "degrees": self.degrees,

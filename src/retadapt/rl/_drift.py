@@ -6,26 +6,26 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium.envs.classic_control.cartpole import CartPoleEnv
+from numpy.typing import ArrayLike
 
 from retadapt._arrays import Array, Purpose, generator
 from retadapt._errors import InputError, finite, one_of, unknown, whole
 from retadapt._streams.stream import MOST_TASKS, numbers
-from retadapt.rl._environments import Environments, make, portable
+from retadapt.rl._environments import Env, Environments, Factory, make, portable
 
 _REGIMES = ("bounded", "diffusive", "linear", "periodic")
 # CartPole works these out once, when it is made.
-_CARTPOLE_DERIVED: dict[str, Callable[[Any], float]] = {
+_CARTPOLE_DERIVED: dict[str, Callable[[CartPoleEnv], float]] = {
     "total_mass": lambda env: env.masspole + env.masscart,
     "polemass_length": lambda env: env.masspole * env.length,
 }
 
 
 def drift(
-    environment: Any,
-    attributes: Mapping[str, Any],
+    environment: Factory,
+    attributes: Mapping[str, ArrayLike],
     *,
     regime: str = "linear",
     tasks: int | None = None,
@@ -33,13 +33,38 @@ def drift(
     seed: int = 0,
     derive: Callable[[Any], None] | None = None,
 ) -> Environments:
-    """A stream of one `environment`, a factory or a registered name, whose `attributes` move.
+    """A stream of one environment whose attributes move from task to task.
 
-    Each maps to a list with its value in every task, or to a size s. In task k, from 0, it is then
-    its usual value times exp(s z), where z is k (`linear`), a random walk from 0 (`diffusive`), a
-    standard normal (`bounded`) or sin(2πk/cycle + π/4) (`periodic`). `derive(env)` is called on the
-    unwrapped environment after they are set, to work out whatever depends on them. Without
-    `tasks` there are as many as a list has values, or else ten.
+    Parameters
+    ----------
+    environment : callable or str
+        A function that returns a new environment, or a registered name.
+    attributes : mapping
+        Each attribute of the unwrapped environment, with a list of its value in every task or a
+        size s. In task k, from 0, it is then its usual value times exp(s z). A dotted name reaches
+        into objects and dicts.
+    regime : {"linear", "diffusive", "bounded", "periodic"}, default "linear"
+        What z is: k, a random walk from 0, a standard normal, or sin(2πk/cycle + π/4).
+    tasks : int, optional
+        The number of tasks. By default there are as many as a list has values, or else ten.
+    cycle : int, default 4
+        The period of a periodic drift, in tasks.
+    seed : int, default 0
+        Draws a diffusive or bounded drift.
+    derive : callable, optional
+        Called on the unwrapped environment after the attributes are set, to work out whatever
+        depends on them.
+
+    Returns
+    -------
+    Environments
+        A stream for `compare`.
+
+    Examples
+    --------
+    >>> from retadapt.rl import drift
+    >>> len(drift("CartPole-v1", {"length": [0.5, 0.7, 0.9]}).lengths)
+    3
     """
     if not isinstance(attributes, Mapping) or not attributes:
         raise InputError(
@@ -86,38 +111,56 @@ def drift(
         ],
         name=f"{title} with {' and '.join(values)} drifting",
     )
-    stream._settings = {
-        "regime": regime,
-        "attributes": {name: own.tolist() for name, own in values.items()},
-    }
-    return stream
+    listed = {name: own.tolist() for name, own in values.items()}
+    return stream._described({"regime": regime, "attributes": listed})
 
 
 def pendulum(
     *,
     tasks: int | None = None,
-    gravity: Any = 0.15,
+    gravity: ArrayLike = 0.15,
     regime: str = "linear",
     cycle: int = 4,
     seed: int = 0,
 ) -> Environments:
-    """Gymnasium's pendulum, with `gravity` as the size of its drift or a list of its values."""
+    """A stream of Gymnasium's pendulum, whose gravity drifts.
+
+    Parameters
+    ----------
+    tasks : int, optional
+        The number of tasks. By default there are as many as `gravity` has values, or else three.
+    gravity : float or array-like, default 0.15
+        The size of the drift, or gravity's value in each task.
+    regime, cycle, seed
+        As for `drift`.
+
+    Returns
+    -------
+    Environments
+        A stream for `compare`.
+
+    Examples
+    --------
+    >>> from retadapt.rl import pendulum
+    >>> len(pendulum(gravity=[9.8, 3.7]).lengths)
+    2
+    """
     tasks = _listed([gravity], 3) if tasks is None else tasks
     return drift("Pendulum-v1", {"g": gravity}, regime=regime, tasks=tasks, cycle=cycle, seed=seed)
 
 
-def _listed(sizes: Iterable[Any], usual: int) -> int:
+def _listed(sizes: Iterable[object], usual: int) -> int:
     lists = (size for size in sizes if isinstance(size, (list, tuple, range, np.ndarray)))
     return next((len(values) for values in lists if np.iterable(values)), usual)
 
 
 @dataclass(frozen=True)
 class _Drifted:
-    environment: Any
+    environment: Factory
     values: Mapping[str, Array]
     derive: Callable[[Any], None] | None
 
-    def __call__(self) -> gym.Env[Any, Any]:
+    def __call__(self) -> Env:
         env = make(self.environment, "a drifting task")
         inner = env.unwrapped
         try:
@@ -167,7 +210,7 @@ def _usual(env: Any, name: str) -> Array:
     return np.array(value, dtype=float)
 
 
-def _is_numeric(value: Any) -> bool:
+def _is_numeric(value: object) -> bool:
     return (
         isinstance(value, (int, float, np.number, np.ndarray))
         and np.asarray(value).dtype.kind in "iuf"

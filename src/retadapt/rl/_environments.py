@@ -1,35 +1,59 @@
 """A stream of Gymnasium environments."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import Any, Self, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
 from retadapt._agents.timeline import Timeline
+from retadapt._arrays import Array
 from retadapt._errors import InputError
 from retadapt._streams import cartpole
 from retadapt._streams.stream import CONTROL_METRIC, About, check_lengths, usual_learner
 
+Env = gym.Env[Any, Any]  # Observations and actions are the user's own.
+Factory = str | Callable[[], Env]
+
 
 class Environments:
-    """One task for each factory: a function that returns a new environment, or a registered name.
+    """A stream with one Gymnasium environment for each task.
 
     Each is made once now, to check that all have the same spaces.
+
+    Parameters
+    ----------
+    factories : iterable of callable or str
+        For each task, a function that returns a new environment, or a registered name.
+    lengths : array-like, optional
+        Each task's length relative to the duration. By default all are 1.
+    name : str, default "your environments"
+        What reports call the stream.
+
+    Examples
+    --------
+    >>> from retadapt.rl import Environments
+    >>> Environments(["CartPole-v1", "CartPole-v1"], lengths=[1, 2]).lengths.tolist()
+    [1.0, 2.0]
     """
 
     _usual_learner = "sb3"
 
     def __init__(
-        self, factories: Iterable[Any], *, lengths: Any = None, name: str = "your environments"
+        self,
+        factories: Iterable[Factory],
+        *,
+        lengths: ArrayLike | None = None,
+        name: str = "your environments",
     ) -> None:
         if isinstance(factories, str) or not isinstance(factories, Iterable):
             raise InputError("Give a list with one environment factory for each task.")
         self._factories = [portable(own, f"task {k}") for k, own in enumerate(factories, 1)]
         self._name, self._kinds = str(name), []
-        self._settings: dict[str, Any] = {}
+        self._described({})
         self.lengths = check_lengths(lengths, len(self._factories))
         for task in range(len(self._factories)):
             with closing(self._make(task)) as env:
@@ -45,21 +69,35 @@ class Environments:
                         "so wrap them to agree."
                     )
 
-    def _make(self, task: int) -> gym.Env[Any, Any]:
+    def _described(
+        self,
+        settings: Mapping[str, object],
+        task_names: Sequence[str] = (),
+        metric: str = "cost",
+    ) -> Self:
+        """What a built-in stream adds to the report, and the metric that it is usually run by."""
+        self._settings, self._task_names, self._usual_metric = settings, tuple(task_names), metric
+        return self
+
+    def _make(self, task: int) -> Env:
         return make(self._factories[task], f"task {task + 1}")
 
     def _about(self) -> About:
         tasks = len(self.lengths)
         settings = {"kind": "environments", "name": self._name, "tasks": tasks, **self._settings}
         return About(
-            f"{tasks} tasks of {self._name}", Timeline(self.lengths), CONTROL_METRIC, settings
+            f"{tasks} tasks of {self._name}",
+            Timeline(self.lengths),
+            CONTROL_METRIC,
+            settings,
+            task_names=self._task_names or None,
         )
 
     def _content(self) -> object:
         return self._factories, self._kinds, self.lengths
 
 
-def portable(factory: Any, place: str) -> Any:
+def portable(factory: Factory, place: str) -> Factory:
     """A name becomes its specification, since other processes may not have registered it."""
     if not isinstance(factory, str):
         return factory
@@ -67,7 +105,7 @@ def portable(factory: Any, place: str) -> Any:
         return partial(gym.make, env.spec or factory)
 
 
-def make(factory: Any, place: str) -> gym.Env[Any, Any]:
+def make(factory: Factory, place: str) -> Env:
     if isinstance(factory, gym.Env):
         raise InputError(
             f"The environment of {place} is already made. Give a function that makes it."
@@ -87,7 +125,7 @@ def make(factory: Any, place: str) -> gym.Env[Any, Any]:
     return env
 
 
-def environments_of(stream: Any) -> Environments:
+def environments_of(stream: object) -> Environments:
     if isinstance(stream, cartpole.CartPole):
         return Environments(
             [partial(_turned_cartpole, stream._turn(k)) for k in range(stream.tasks)]
@@ -98,12 +136,20 @@ def environments_of(stream: Any) -> Environments:
     return stream
 
 
-def _turned_cartpole(turn: tuple[float, float]) -> gym.Env[Any, Any]:
+def _turned_cartpole(turn: tuple[float, float]) -> Env:
     env = gym.make(
         "CartPole-v1", max_episode_steps=cartpole.EPISODE_STEPS, sutton_barto_reward=True
     )
     return gym.wrappers.TransformObservation(
-        env,
+        _Balanced(env),
         lambda state: np.array(cartpole.observe.py_func(state, *turn), np.float32),
         gym.spaces.Box(-np.inf, np.inf, (4,), np.float32),
     )
+
+
+class _Balanced(gym.Wrapper[Array, int, Array, int]):
+    """An episode succeeds if the pole is still up at its end."""
+
+    def step(self, action: int) -> tuple[Array, SupportsFloat, bool, bool, dict[str, Any]]:
+        seen, reward, fell, truncated, info = self.env.step(action)
+        return seen, reward, fell, truncated, info | {"is_success": not fell}

@@ -1,34 +1,52 @@
 """The `sb3` learner."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import gymnasium as gym
 import numpy as np
 import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from retadapt._agents.plan import Outcome, Plan
-from retadapt._arrays import Array, Purpose, generator
-from retadapt._errors import InputError, UnstableStepError, one_of, positive, whole, widths
+from retadapt._arrays import Purpose, generator
+from retadapt._errors import (
+    InputError,
+    UnstableStepError,
+    not_negative,
+    one_of,
+    positive,
+    whole,
+    widths,
+)
 from retadapt._learners.control import outcomes
 from retadapt._learners.devices import checked_device
 from retadapt._learners.learner import Traits
 from retadapt._learners.seeding import global_seed
-from retadapt.rl._environments import Environments, environments_of
+from retadapt.rl._environments import Env, Environments, environments_of
 from retadapt.rl._replay import TaskReplay
+from retadapt.rl._watching import Watched
 
 _ALGORITHMS = {"dqn": sb3.DQN, "sac": sb3.SAC, "td3": sb3.TD3, "ppo": sb3.PPO, "a2c": sb3.A2C}
 _ACTIONS = {sb3.DQN: gym.spaces.Discrete, sb3.SAC: gym.spaces.Box, sb3.TD3: gym.spaces.Box}
 # Stable-Baselines3's own defaults suit runs of a million steps, and would idle through a task.
-_SHORT_RUNS = {sb3.DQN: {"target_update_interval": 100}, sb3.PPO: {"n_steps": 256}}
-_EVERY_STEP = {"learning_starts": 0, "train_freq": 1, "gradient_steps": 1, "buffer_size": 1}
+# They also leave TD3, whose policy is deterministic, with no way to explore.
+_DEFAULTS: dict[type[BaseAlgorithm], dict[str, float]] = {
+    OffPolicyAlgorithm: {"learning_starts": 0},
+    sb3.DQN: {"target_update_interval": 100},
+    sb3.PPO: {"n_steps": 256},
+    sb3.TD3: {"action_noise": 0.1},
+}
+_EVERY_STEP = {"train_freq": 1, "gradient_steps": 1, "buffer_size": 1}
 _RESERVED = {*_EVERY_STEP, "replay_buffer_class", "replay_buffer_kwargs", "optimize_memory_usage"}
 _RESERVED |= {"env", "seed", "learning_rate", "batch_size", "device"}
 
@@ -37,45 +55,83 @@ _RESERVED |= {"env", "seed", "learning_rate", "batch_size", "device"}
 class _State:
     stream: Environments
     seed: int
-    model: Any = None
+    model: BaseAlgorithm | None = None
     replay: TaskReplay | None = None
 
 
 @dataclass(frozen=True)
 class SB3:
-    """An `algorithm` of Stable-Baselines3, by its name or class, with one update after each step.
+    """An algorithm of Stable-Baselines3, with one update after each step in the environment.
 
-    By default it is DQN for discrete actions and SAC for continuous ones. `options` go to its
-    constructor. An on-policy algorithm keeps its own schedule of updates, and cannot replay.
+    An on-policy algorithm keeps its own schedule of updates, and cannot replay.
+
+    Parameters
+    ----------
+    algorithm : str or class, optional
+        `dqn`, `sac`, `td3`, `ppo`, `a2c`, or a class. By default it is DQN for discrete actions
+        and SAC for continuous ones.
+    hidden : int or sequence of int, default (64, 64)
+        The widths of the hidden layers.
+    step_size : float, default 0.001
+        The learning rate.
+    batch_size : int, default 64
+        How many transitions each update draws.
+    options : mapping, optional
+        Further arguments of the algorithm. With `learning_starts`, each new network first acts at
+        random for that many steps, and then makes up the updates that it missed. `action_noise`
+        may be a number: the deviation of Gaussian noise, which is 0.1 for TD3 by default.
+    settle_updates : int, default 5000
+        The steps in each task of the copy that gives the stationary risk.
+    device : str, default "cpu"
+        `cpu`, `cuda`, or one GPU such as `cuda:1`.
+    metric : {"cost", "success"}, optional
+        The risk is minus the mean reward a step, or the share of episodes that fail.
+        By default it is `success` on `mt10`, and otherwise `cost`.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> from retadapt.rl import SB3, pendulum
+    >>> learner = SB3("td3", hidden=[8], options={"learning_starts": 2})
+    >>> quick = {"agents": "warm", "durations": 4, "seeds": 1, "settle": False, "jobs": 1}
+    >>> ra.compare(pendulum(tasks=2), learner=learner, **quick).to_dict()["metric"]
+    'cost_a_step'
     """
 
-    algorithm: Any = None
+    algorithm: str | type[BaseAlgorithm] | None = None
     _: KW_ONLY
-    hidden: Any = (64, 64)
+    hidden: int | Sequence[int] = (64, 64)
     step_size: float = 0.001
     batch_size: int = 64
     options: Mapping[str, Any] = field(default_factory=dict)
     settle_updates: int = 5000
     device: str = "cpu"
+    metric: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.options, Mapping):
             raise InputError(
                 f"options maps the algorithm's arguments to values, unlike {self.options!r}."
             )
-        checked: dict[str, Any] = {
+        options = dict(self.options)
+        if "learning_starts" in options:
+            options["learning_starts"] = whole("learning_starts", options["learning_starts"], 0)
+        if options.get("action_noise") is not None and not callable(options["action_noise"]):
+            options["action_noise"] = not_negative("action_noise", options["action_noise"])
+        checked: dict[str, object] = {
             "hidden": widths("hidden", self.hidden),
             "step_size": positive("step_size", self.step_size),
             "batch_size": whole("batch_size", self.batch_size, 1, 10**6),
             "settle_updates": whole("settle_updates", self.settle_updates, 4),
-            "options": dict(self.options),
+            "options": options,
+            "metric": outcomes.checked_metric(self.metric),
         }
         if not (
             self.algorithm is None
             or (isinstance(self.algorithm, type) and issubclass(self.algorithm, BaseAlgorithm))
         ):
             checked["algorithm"] = _ALGORITHMS[one_of("algorithm", self.algorithm, _ALGORITHMS)]
-        if taken := sorted(_RESERVED & checked["options"].keys()):
+        if taken := sorted(_RESERVED & options.keys()):
             raise InputError(
                 f"The option {taken[0]} is set by retadapt, "
                 "so that all agents get the same budget. Leave it out."
@@ -87,45 +143,90 @@ class SB3:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
-    def begin(self, stream: Any, seeds: tuple[int, ...]) -> _State:
+    def begin(self, stream: object, seeds: tuple[int, ...]) -> _State:
+        """Gives the state before the first task.
+
+        Parameters
+        ----------
+        stream : Environments or CartPole
+            The stream to learn.
+        seeds : tuple of int
+            One seed.
+
+        Returns
+        -------
+        state
+            What `learn` or `settle` takes first.
+        """
+        if torch.device(self.device).type == "cuda":
+            torch.cuda.init()  # Only then are its generators seeded with the others.
         return _State(environments_of(stream), seeds[0])
 
     def learn(self, state: _State, plan: Plan, updates: int) -> tuple[_State, Outcome]:
-        return state, outcomes.learned(*self._act(state, plan, updates, Purpose.SAMPLES))
+        """Acts in one task, with one update after each step.
+
+        Parameters
+        ----------
+        state
+            From `begin`, or from the last task.
+        plan : Plan
+            The task, how to start it, and which tasks to replay.
+        updates : int
+            How many steps to take.
+
+        Returns
+        -------
+        state, Outcome
+            The state for the next task, and the risk while acting.
+        """
+        steps = self._act(state, plan, updates, Purpose.SAMPLES)
+        return state, outcomes.learned(steps, self.metric)
 
     def settle(self, state: _State, plan: Plan) -> tuple[_State, Outcome]:
-        return state, outcomes.settled(
-            self._act(state, plan, self.settle_updates, Purpose.SETTLING)[0]
-        )
+        """Acts in one task for `settle_updates` steps, to estimate its stationary risk.
 
-    def _act(self, state: _State, plan: Plan, steps: int, purpose: Purpose) -> tuple[Array, Array]:
-        """Each step's reward, and whether it ended an episode."""
+        Parameters
+        ----------
+        state
+            From `begin`, or from the last task.
+        plan : Plan
+            The task, how to start it, and which tasks to replay.
+
+        Returns
+        -------
+        state, Outcome
+            The state for the next task, and the risk over the second half of the steps.
+        """
+        steps = self._act(state, plan, self.settle_updates, Purpose.SETTLING)
+        return state, outcomes.settled(steps, self.metric)
+
+    def _act(self, state: _State, plan: Plan, steps: int, purpose: Purpose) -> outcomes.Steps:
         place = f"task {plan.task + 1}"
         try:
             with (
                 closing(state.stream._make(plan.task)) as made,
                 global_seed(state.seed, purpose, plan.task),
             ):
-                env = _Watched(_in_usual_spaces(made), place)
+                env = Watched(made, place, self.metric == "success")
                 self._start(state, plan, env)
                 self._run(state, plan, env, steps, generator(state.seed, purpose, plan.task))
         except (InputError, MemoryError):
             raise
         except Exception as error:
-            if state.model is None or _is_finite(state.model):
+            if _is_finite(state.model):
                 raise InputError(f"{place} raised {type(error).__name__}: {error}") from error
         if not _is_finite(state.model):
             raise UnstableStepError(f"the network turned NaN in {place}. Lower the step size.")
-        return np.array(env.rewards), np.array(env.ended)
+        return env.steps()
 
-    def _start(self, state: _State, plan: Plan, env: gym.Env[Any, Any]) -> None:
+    def _start(self, state: _State, plan: Plan, env: Env) -> None:
         """A new model has new targets, optimisers and exploration. The replay outlives it."""
         if state.model is None or not plan.keep:
             state.model = self._drawn(state, plan.task, env)
             return
         model = state.model
         model.set_env(env)
-        if hasattr(model, "exploration_schedule"):
+        if hasattr(model, "exploration_schedule") and hasattr(model, "exploration_final_eps"):
             model.exploration_schedule = lambda _: model.exploration_final_eps
         if plan.fresh:
             drawn = self._drawn(state, plan.task, env)
@@ -135,11 +236,17 @@ class SB3:
                 ):
                     own.mul_(plan.keep).add_(new, alpha=plan.fresh)
 
-    def _drawn(self, state: _State, task: int, env: gym.Env[Any, Any]) -> Any:
-        algorithm, options = self._chosen(state.stream), copy.deepcopy(dict(self.options))
-        options = {"policy": "MlpPolicy", **_SHORT_RUNS.get(algorithm, {}), **options}
+    def _drawn(self, state: _State, task: int, env: Env) -> BaseAlgorithm:
+        algorithm = self._chosen(state.stream)
+        options: dict[str, Any] = {"policy": "MlpPolicy"}
+        for base, defaults in _DEFAULTS.items():
+            options |= defaults if issubclass(algorithm, base) else {}
+        options |= copy.deepcopy(dict(self.options))
+        if isinstance(deviation := options.get("action_noise"), float):
+            zero = np.zeros(env.action_space.shape or ())
+            options["action_noise"] = NormalActionNoise(zero, zero + deviation)
         options["policy_kwargs"] = {
-            "net_arch": list(self.hidden),
+            "net_arch": np.ravel(self.hidden).tolist(),
             **options.get("policy_kwargs", {}),
         }
         options |= {} if issubclass(algorithm, OnPolicyAlgorithm) else _EVERY_STEP
@@ -147,28 +254,34 @@ class SB3:
         with global_seed(state.seed, Purpose.START, task):
             model = algorithm(env=env, learning_rate=self.step_size, device=self.device, **options)
         model.set_logger(Logger(None, []))  # The usual one leaves a folder behind for each task.
-        if hasattr(model, "exploration_initial_eps"):
+        if hasattr(model, "exploration_rate") and hasattr(model, "exploration_initial_eps"):
             model.exploration_rate = model.exploration_initial_eps
         return model
 
     def _run(
-        self, state: _State, plan: Plan, env: "_Watched", steps: int, rng: np.random.Generator
+        self, state: _State, plan: Plan, env: Watched, steps: int, rng: np.random.Generator
     ) -> None:
-        model, going = state.model, None
+        model = state.model
+        assert model is not None
+        assert model.env is not None
         model.env.seed(int(rng.integers(2**31)))
         model.action_space.seed(int(rng.integers(2**31)))
+        going: Callable[..., bool] | None
         if isinstance(model, OnPolicyAlgorithm):
             # It would finish its rollout, and so take more steps than the other agents.
-            def going(*_: Any) -> bool:
-                return len(env.rewards) < steps or not steps % model.n_steps
+            def going(*_: object) -> bool:
+                return env.taken < steps or not steps % model.n_steps
 
         else:
+            assert isinstance(model, OffPolicyAlgorithm)
             state.replay = state.replay or TaskReplay(state.seed, len(state.stream.lengths), model)
             state.replay.open(plan, steps, rng)
-            model.replay_buffer = state.replay
-        model.learn(steps, callback=going, log_interval=None, reset_num_timesteps=False)
+            model.replay_buffer = cast(ReplayBuffer, state.replay)
+            going = _making_up(model, steps)
+        model.learn(steps, going, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
 
-    def _chosen(self, stream: Environments) -> Any:
+    def _chosen(self, stream: Environments) -> type[BaseAlgorithm]:
+        assert not isinstance(self.algorithm, str)
         actions = stream._spaces["action"]
         algorithm = self.algorithm or (
             sb3.DQN if isinstance(actions, gym.spaces.Discrete) else sb3.SAC
@@ -181,51 +294,45 @@ class SB3:
                 )
         return algorithm
 
-    def _fitted_to(self, stream: Any) -> Self:
-        fitted = replace(
-            self,
-            algorithm=self._chosen(environments_of(stream)),
-            device=checked_device(self.device),
-        )
-        if not fitted._traits(stream).on_policy and self.options.get("n_steps", 1) != 1:
+    def _fitted_to(self, stream: object) -> Self:
+        environments = environments_of(stream)
+        algorithm = self._chosen(environments)
+        if issubclass(algorithm, OnPolicyAlgorithm):
+            if "learning_starts" in self.options:
+                raise InputError("An on-policy algorithm has no learning_starts. Leave it out.")
+        elif self.options.get("n_steps", 1) != 1:
             raise InputError("The replay holds single steps, so n_steps must be 1. Leave it out.")
-        return fitted
+        return replace(
+            self,
+            algorithm=algorithm,
+            device=checked_device(self.device),
+            metric=self.metric or environments._usual_metric,
+        )
 
-    def _traits(self, stream: Any) -> Traits:
-        on_policy = issubclass(self.algorithm or sb3.DQN, OnPolicyAlgorithm)
-        known = outcomes.control_traits(self.settle_updates)
+    def _traits(self, stream: object) -> Traits:
+        chosen = self.algorithm
+        on_policy = isinstance(chosen, type) and issubclass(chosen, OnPolicyAlgorithm)
+        known = outcomes.control_traits(self.settle_updates, self.metric)
         return replace(known, durations=(1000, 3000), seeds=3, on_policy=on_policy)
 
 
-class _Watched(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: gym.Env[Any, Any], place: str) -> None:
-        super().__init__(env)
-        self._place = place
-        self.rewards: list[float] = []
-        self.ended: list[bool] = []
+def _making_up(model: OffPolicyAlgorithm, steps: int) -> Callable[..., bool] | None:
+    """A callback that takes the updates missed in a warm-up, so that no reset loses any."""
+    missed, model.gradient_steps = model.learning_starts, 1
+    if model.num_timesteps or not missed:
+        return None
+    if missed >= steps:
+        raise InputError(
+            f"learning_starts is {missed:,}, so a task of {steps:,} steps would end before any "
+            "update. Lower it below every duration and settle_updates."
+        )
 
-    def step(self, action: Any) -> Any:
-        seen, reward, terminated, truncated, _ = result = self.env.step(action)
-        self.rewards.append(float(reward))
-        self.ended.append(terminated or truncated)
-        for name, value in (("reward", self.rewards[-1]), ("observation", seen)):
-            if not np.isfinite(value).all():
-                raise InputError(
-                    f"the {name} is {value} at step {len(self.rewards):,} of {self._place}. "
-                    "Make the environment's finite."
-                )
-        return result
+    def going(*_: object) -> bool:
+        model.gradient_steps = 1 + missed * (model.num_timesteps == missed + 1)
+        return True
+
+    return going
 
 
-def _in_usual_spaces(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-    """Discrete actions count from 0. Discrete observations are one-hot, nested ones a vector."""
-    actions = env.action_space
-    if isinstance(actions, gym.spaces.Discrete) and actions.start:
-        from_zero = gym.spaces.Discrete(actions.n)
-        env = gym.wrappers.TransformAction(env, lambda action: action + actions.start, from_zero)
-    boxed = isinstance(env.observation_space, gym.spaces.Box)
-    return env if boxed else gym.wrappers.FlattenObservation(env)
-
-
-def _is_finite(model: Any) -> bool:
-    return all(parameter.isfinite().all() for parameter in model.policy.parameters())
+def _is_finite(model: BaseAlgorithm | None) -> bool:
+    return model is None or all(own.isfinite().all() for own in model.policy.parameters())

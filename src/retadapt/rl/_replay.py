@@ -1,9 +1,10 @@
 """A replay buffer for Stable-Baselines3 that samples tasks by the agent's memory."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
 from retadapt._agents.plan import Plan
@@ -14,9 +15,9 @@ from retadapt._learners.control.transitions import Transitions
 class TaskReplay:
     """Has the two methods that the off-policy algorithms call."""
 
-    def __init__(self, seed: int, tasks: int, model: Any) -> None:
+    def __init__(self, seed: int, tasks: int, model: BaseAlgorithm) -> None:
         seen, actions = model.observation_space, model.action_space
-        observation, number = (seen.shape, seen.dtype), ((1,), np.float32)
+        observation, number = (seen.shape or (), seen.dtype), ((1,), np.float32)
         action = (actions.shape, np.float32) if actions.shape else ((1,), np.int64)
         self._stored = Transitions(seed, tasks, [observation, action, observation, number, number])
         self._device = model.device
@@ -26,7 +27,13 @@ class TaskReplay:
         self._rng, self._grows = rng, self._sources.tasks[-1] == plan.task
 
     def add(
-        self, seen: Array, then: Array, action: Array, reward: Array, done: Array, infos: Any
+        self,
+        seen: Array,
+        then: Array,
+        action: Array,
+        reward: Array,
+        done: Array,
+        infos: Sequence[Mapping[str, object]],
     ) -> None:
         # An episode that was only cut off still has a future. So has the one at a task's end.
         terminal = done[0] and not infos[0].get("TimeLimit.truncated")
@@ -37,7 +44,7 @@ class TaskReplay:
         self._row += 1
         self._sources.sizes[-1] += self._grows
 
-    def sample(self, batch_size: int, env: Any = None) -> ReplayBufferSamples:
+    def sample(self, batch_size: int, env: object = None) -> ReplayBufferSamples:
         rows = self._sources.pick(self._rng.random((batch_size, 2)))[1]
         return ReplayBufferSamples(
             *(torch.as_tensor(column[rows], device=self._device) for column in self._stored.columns)

@@ -1,12 +1,13 @@
 """The `dqn` learner."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from retadapt._agents.plan import Outcome, Plan
-from retadapt._arrays import Array, Purpose, generator, keys
+from retadapt._arrays import Purpose, generator, keys
 from retadapt._errors import InputError, UnstableStepError, fraction, positive, whole, widths
 from retadapt._learners.control import outcomes
 from retadapt._learners.control.dqn_kernel import (
@@ -38,17 +39,43 @@ class _State:
 class DQN:
     """Deep Q-learning on `CartPole`, compiled: ReLU layers, Huber loss and Adam.
 
-    It acts at random with probability `epsilon`, takes one update after each step, and copies the
-    network to its target every `target_every` updates.
+    Parameters
+    ----------
+    hidden : int or sequence of int, default (32,)
+        The widths of the hidden layers.
+    step_size : float, default 0.001
+        Adam's step size.
+    batch_size : int, default 32
+        How many transitions each update draws.
+    discount : float, default 0.95
+        The discount of future rewards.
+    epsilon : float, default 0.1
+        The probability of acting at random.
+    target_every : int, default 100
+        After how many updates the network is copied to its target.
+    settle_updates : int, default 20000
+        The steps in each task of the copy that gives the stationary risk.
+    metric : {"cost", "success"}, optional
+        The risk is minus the mean reward a step, or the share of episodes that fail.
+        By default it is `cost`.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> learner = ra.DQN(hidden=[16], metric="success")
+    >>> result = ra.compare("cartpole", learner=learner, durations=200, seeds=1, settle=False)
+    >>> result.to_dict()["metric"]
+    'failure_rate'
     """
 
-    hidden: Any = (32,)
+    hidden: int | Sequence[int] = (32,)
     step_size: float = 0.001
     batch_size: int = 32
     discount: float = 0.95
     epsilon: float = 0.1
     target_every: int = 100
     settle_updates: int = 20_000
+    metric: str | None = None
 
     def __post_init__(self) -> None:
         checked = {
@@ -59,32 +86,80 @@ class DQN:
             "epsilon": fraction("epsilon", self.epsilon),
             "target_every": whole("target_every", self.target_every),
             "settle_updates": whole("settle_updates", self.settle_updates, 4),
+            "metric": outcomes.checked_metric(self.metric),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
     def begin(self, stream: CartPole, seeds: tuple[int, ...]) -> _State:
+        """Gives the state before the first task.
+
+        Parameters
+        ----------
+        stream : CartPole
+            The stream to learn.
+        seeds : tuple of int
+            One seed.
+
+        Returns
+        -------
+        state
+            What `learn` or `settle` takes first.
+        """
         (seed,) = seeds
         transitions = Transitions(seed, stream.tasks, [((ROW,), np.float32)])
         return _State(stream, seed, transitions, self._drawn(seed, 0))
 
     def learn(self, state: _State, plan: Plan, updates: int) -> tuple[_State, Outcome]:
-        if plan.fresh:
-            drawn = self._drawn(state.seed, plan.task)
-            if plan.keep:
-                for own in (state.net.parameters, state.net.target):
-                    own[:] = plan.keep * own + plan.fresh * drawn.parameters
-            else:
-                state.net, state.steps = drawn, 0
-        return state, outcomes.learned(*self._act(state, plan, updates, Purpose.SAMPLES))
+        """Acts in one task, with one update after each step.
+
+        Parameters
+        ----------
+        state
+            From `begin`, or from the last task.
+        plan : Plan
+            The task, how to start it, and which tasks to replay.
+        updates : int
+            How many steps to take.
+
+        Returns
+        -------
+        state, Outcome
+            The state for the next task, and the risk while acting.
+        """
+        steps = self._act(state, plan, updates, Purpose.SAMPLES)
+        return state, outcomes.learned(steps, self.metric)
 
     def settle(self, state: _State, plan: Plan) -> tuple[_State, Outcome]:
-        return state, outcomes.settled(
-            self._act(state, plan, self.settle_updates, Purpose.SETTLING)[0]
-        )
+        """Acts in one task for `settle_updates` steps, to estimate its stationary risk.
 
-    def _act(self, state: _State, plan: Plan, steps: int, purpose: Purpose) -> tuple[Array, Array]:
-        """Each step's reward, and whether it ended an episode."""
+        Parameters
+        ----------
+        state
+            From `begin`, or from the last task.
+        plan : Plan
+            The task, how to start it, and which tasks to replay.
+
+        Returns
+        -------
+        state, Outcome
+            The state for the next task, and the risk over the second half of the steps.
+        """
+        steps = self._act(state, plan, self.settle_updates, Purpose.SETTLING)
+        return state, outcomes.settled(steps, self.metric)
+
+    def _start(self, state: _State, plan: Plan) -> None:
+        if not plan.fresh:
+            return
+        drawn = self._drawn(state.seed, plan.task)
+        if plan.keep:
+            for own in (state.net.parameters, state.net.target):
+                own[:] = plan.keep * own + plan.fresh * drawn.parameters
+        else:
+            state.net, state.steps = drawn, 0
+
+    def _act(self, state: _State, plan: Plan, steps: int, purpose: Purpose) -> outcomes.Steps:
+        self._start(state, plan)
         first, sources = state.transitions.open(plan, steps)
         rows, ended = state.transitions.columns[0], np.zeros(steps, dtype=bool)
         act_and_learn(
@@ -105,10 +180,11 @@ class DQN:
             raise UnstableStepError(
                 f"the network diverged in task {plan.task + 1}. Lower the step size."
             )
-        return -rows[first : first + steps, FELL].astype(float), ended
+        fell = rows[first : first + steps, FELL].astype(float)
+        return outcomes.Steps(-fell, ended, ended & (fell == 0))
 
     def _drawn(self, seed: int, task: int) -> Net:
-        layers = np.array([INPUTS, *self.hidden, ACTIONS])
+        layers = np.array([INPUTS, *np.ravel(self.hidden), ACTIONS])
         parameters = draw_parameters(layers, generator(seed, Purpose.START, task))
         first, second, gradient = np.zeros((3, len(parameters)))
         units, errors, acting = (
@@ -128,14 +204,14 @@ class DQN:
             batch,
         )
 
-    def _fitted_to(self, stream: Any) -> Self:
+    def _fitted_to(self, stream: object) -> Self:
         if not isinstance(stream, CartPole):
             usual = usual_learner(stream)
             raise InputError(
                 f"The learner dqn is compiled for cartpole alone. Use --learner {usual}."
             )
-        return self
+        return replace(self)  # Checks a metric that was set from outside.
 
-    def _traits(self, stream: Any) -> Traits:
-        known = outcomes.control_traits(self.settle_updates)
+    def _traits(self, stream: object) -> Traits:
+        known = outcomes.control_traits(self.settle_updates, self.metric)
         return replace(known, durations=(1000, 3000, 10_000), releases_gil=True)

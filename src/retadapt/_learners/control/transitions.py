@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from retadapt._agents.plan import Plan
 from retadapt._arrays import Array
@@ -15,7 +15,7 @@ class Transitions:
     """`columns` are arrays with a row for each transition. They outlive a learner's reset."""
 
     def __init__(
-        self, seed: int, tasks: int, layout: Sequence[tuple[tuple[int, ...], Any]]
+        self, seed: int, tasks: int, layout: Sequence[tuple[tuple[int, ...], DTypeLike]]
     ) -> None:
         """`layout` has the shape and type of each column's entries."""
         self.columns: list[Array] = [np.empty((0, *shape), kind) for shape, kind in layout]
