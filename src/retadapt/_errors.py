@@ -3,13 +3,65 @@
 import difflib
 import importlib
 import numbers
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
+# Quoted text is the user's own, and a command is to be typed as it stands.
+_QUOTED = r"""(?<!\w)'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+_FLAG = re.compile(
+    rf"{_QUOTED}|\b(?:retadapt|pip|dask) [^\n]*?(?=\. |\.?$)"
+    r"|(?<![^\s(])--(?P<name>[a-z][a-z]+(?:-[a-z]+)*)(?![\w/]|\.\w)"
+    rf"(?: (?:(?P<quoted>{_QUOTED})|[A-Z]{{2,}}\b|(?P<value>(?<=decimal )[.,]|"
+    r"(?:-?\d|[a-z]+:\w)(?:[\w:+-]|[.,](?=\w))*|"
+    r"(?:dmy|mdy|ymd|regression|classification|auto|frame|numeric|[a-z]+_[a-z_]+)\b)))?"
+)
+_command_lines: list[None] = []
+
+
+@contextmanager
+def command_line() -> Iterator[None]:
+    """While this lasts, in any thread, messages name flags and not Python's arguments."""
+    _command_lines.append(None)
+    try:
+        yield
+    finally:
+        _command_lines.pop()
+
+
+def for_caller(message: str) -> str:
+    """A message that is written with flags, with arguments in their place for a Python caller."""
+    return message if _command_lines else _FLAG.sub(_as_argument, message)
+
+
+def _as_argument(flag: re.Match[str]) -> str:
+    if not flag["name"]:
+        return flag[0]
+    name, value = flag["name"].replace("-", "_"), flag["value"]
+    if value and not re.fullmatch(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?", value):
+        value = f"[{value}]" if re.fullmatch(r"\d[\d.,]+", value) else repr(value)
+    return f"{name}={given}" if (given := flag["quoted"] or value) else f"`{name}`"
+
 
 class InputError(ValueError):
-    """The input cannot be used. The message gives the cause, the place and the way out."""
+    """The input cannot be used. The message gives the cause, the place and the way out.
+
+    It is a `ValueError`, and takes the same arguments.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> try:
+    ...     ra.Table({"sales": [1, 2, 3]}, target="sale")
+    ... except ra.InputError as error:
+    ...     print(error)
+    Unknown column 'sale'. Did you mean 'sales'?
+    """
+
+    def __str__(self) -> str:
+        return for_caller(super().__str__())
 
 
 class UnstableStepError(InputError):

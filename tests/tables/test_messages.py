@@ -117,7 +117,7 @@ def test_another_column_settles_the_decimal_mark(tmp_path):
 
 def test_points_that_could_be_thousands_marks_get_a_notice(tmp_path):
     table = ra.Table(save(tmp_path, "x\ty\n1.234\t5\n"), target="y")
-    assert "thousands mark, add --decimal ," in " ".join(table.notices)
+    assert "thousands mark, add decimal=','" in " ".join(table.notices)
 
 
 def test_what_is_dropped_or_filled_is_counted(tmp_path):

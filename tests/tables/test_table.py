@@ -82,7 +82,7 @@ def test_suspect_columns_get_notices():
     frame = frame.with_columns(note=pl.format("r{}", "n"), store_id=pl.col("n") % 7)
     text = notices(frame)
     assert "'n' counts the rows" in text
-    assert "--categorical 'store_id'" in text
+    assert "categorical='store_id'" in text
     assert "Left out 'note'" in text
     assert weekly(frame).features == ("n", "a", "b", "c", "shop", "store_id")
     assert "target" not in notices(drifting_frame(), task="regression")

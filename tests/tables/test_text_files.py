@@ -78,7 +78,7 @@ def test_layouts_give_the_clean_values_and_say_what_was_done(tmp_path, text, not
 )
 def test_encodings(tmp_path, encoding):
     notices = read_clean(save(tmp_path, CLEAN.encode(encoding)))
-    assert any("--encoding" in notice for notice in notices) == (encoding == "cp1252")
+    assert any("`encoding`" in notice for notice in notices) == (encoding == "cp1252")
 
 
 def test_unmarked_utf16_without_latin_letters(tmp_path):

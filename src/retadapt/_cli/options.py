@@ -32,6 +32,7 @@ _TABLE = {
     "target": ("COL", "The column to predict."),
     "time": ("COL,…", "One column; date and time; or year, month, day…. By default, file order."),
     "period": ("P", "12h, 1d, 1w, 1mo, 1q, 1y or 500rows. Chosen if absent."),
+    "week_start": ("DAY", "The day on which weekly periods begin. By default, Monday."),
     "task": ("KIND", "regression or classification. By default, from the target."),
     "features": ("COL,…", "Use only these columns."),
     "drop": ("COL,…", "Leave these columns out."),

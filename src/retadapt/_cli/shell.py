@@ -9,14 +9,15 @@ from typing import Any
 
 import typer
 
-from retadapt._errors import InputError
+from retadapt._errors import InputError, command_line
 from retadapt._text import printable
 
 # These change no result, so the command that repeats a run leaves them out.
 _RUNNING = {"--jobs": 1, "--scheduler": 1, "--out": 1, "--json": 0}
 
 
-def run(call: Callable[[], Any], as_json: bool, out: str | None) -> None:
+@command_line()
+def run(call: Callable[[], Any], as_json: bool, out: str | None) -> Any:
     from retadapt._runs.progress import Invocation, announce, invocation
 
     token = invocation.set(Invocation(_command(sys.argv[1:])))
@@ -43,6 +44,7 @@ def run(call: Callable[[], Any], as_json: bool, out: str | None) -> None:
     print(result.to_json() if as_json else result.summary(), flush=True)
     if out:
         print(f"\nThe report is {printable(os.path.join(out, 'report.html'))}", file=sys.stderr)
+    return result
 
 
 def _fail(message: str) -> None:

@@ -8,7 +8,8 @@ from retadapt._diagnose.models import LogLoss, Model, Squares
 from retadapt._diagnose.track import MOST_PERIODS, Track
 from retadapt._errors import InputError
 from retadapt._tables import limits
-from retadapt._tables.table import Table
+from retadapt._tables.dataset import Dataset
+from retadapt._tables.design import Design
 from retadapt._text import count
 
 LEVEL = "(overall level)"
@@ -25,18 +26,19 @@ _MOST_PREDICTIONS = 50_000_000
 class TableFits:
     """A table's periods, encoded alike, and the fit to all of them."""
 
-    def __init__(self, table: Table, notices: list[str]) -> None:
-        design = table._design()
+    def __init__(self, data: Dataset, notices: list[str]) -> None:
+        whole = data.collected().read(0, len(data.periods))
+        design = Design.of(whole.columns)
         limits.check("encoded columns for diagnose", design.encoded, _MOST_COLUMNS, "Use --drop.")
-        self.periods, self._owners = _usable_periods(table, notices), design.owners
-        sizes = table._periods.sizes[self.periods]
+        self.periods, self._owners = _usable_periods(data, notices), design.owners
+        sizes = data.periods.sizes[self.periods]
         stride = int(np.ceil(sizes.sum() * design.width / _MOST_CELLS))
         if stride > 1:
             notices.append(
                 f"To save time, the fits use one row in {stride:,}, so they are noisier."
             )
         picked = [
-            table._periods.bounds[period] + _spaced(size, max(size // stride, _LEAST_ROWS))
+            data.periods.bounds[period] + _spaced(size, max(size // stride, _LEAST_ROWS))
             for period, size in zip(self.periods, sizes, strict=True)
         ]
         rows = np.concatenate(picked)
@@ -44,13 +46,13 @@ class TableFits:
         x = matrix @ design.scaling(design.moments(matrix))
 
         self.model: Model
-        if table._classes is None:
-            y = table._y[rows].astype(float)
+        if data.classes is None:
+            y = whole.y[rows].astype(float)
             self.target_scale = float(y.std()) or 1.0
             y = (y - y.mean()) / self.target_scale
             self.model, ridge = Squares(y), 1e-9 * len(y)
         else:
-            y = _common_classes(table._y[rows], max(3, _MOST_PARAMETERS // x.shape[1]), notices)
+            y = _common_classes(whole.y[rows], max(3, _MOST_PARAMETERS // x.shape[1]), notices)
             self.model, ridge, self.target_scale = LogLoss(y.max() + 1), 1.0, 1.0
         cuts = np.cumsum([len(part) for part in picked])[:-1]
         self.parts = list(zip(np.split(x, cuts), np.split(y, cuts), strict=True))
@@ -125,15 +127,15 @@ def _spaced(size: int, most: int) -> Array:
     return edges[:-1] + (np.diff(edges) * (np.arange(most) * 0.6180339887 % 1)).astype(int)
 
 
-def _usable_periods(table: Table, notices: list[str]) -> Array:
-    sizes = table._periods.sizes
+def _usable_periods(data: Dataset, notices: list[str]) -> Array:
+    sizes = data.periods.sizes
     least = max(_LEAST_ROWS, int(np.median(sizes) / 5))
     usable = np.flatnonzero(sizes >= least)
     if len(usable) < 2:
         way_out = "longer" if len(sizes) > 2 else "shorter"
         raise InputError(
-            f"Too few periods: {count(table.rows, 'row')} make {count(len(usable), 'period')} of "
-            f"{least:,} rows or more at --period {table._periods.span}, and diagnose needs 2. "
+            f"Too few periods: {count(data.rows, 'row')} make {count(len(usable), 'period')} of "
+            f"{least:,} rows or more at --period {data.periods.span}, and diagnose needs 2. "
             f"Choose a {way_out} period, or add rows."
         )
     if small := len(sizes) - len(usable):

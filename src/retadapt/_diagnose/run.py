@@ -21,7 +21,7 @@ from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import announce
 from retadapt._runs.store import open_store
 from retadapt._studies.study import open_study
-from retadapt._tables.table import Table
+from retadapt._tables.table import Table, dataset_of
 
 _AMPLE_PERIODS = 20
 
@@ -38,7 +38,7 @@ def diagnose(source: Any, *, out: str | os.PathLike[str] | None = None) -> Diagn
     announce(notices)
     fixed = {
         "data": {
-            **(stream._settings() if isinstance(stream, Table) else {}),
+            **(dataset_of(stream).settings() if isinstance(stream, Table) else {}),
             "digest": fingerprint(stream),
         },
         "learner": {"digest": fingerprint(study.learner)},

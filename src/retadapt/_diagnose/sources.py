@@ -17,7 +17,7 @@ from retadapt._streams.quadratic import Drift, Quadratic
 from retadapt._streams.stream import About
 from retadapt._studies.study import Study
 from retadapt._tables import limits
-from retadapt._tables.table import Table
+from retadapt._tables.table import Table, dataset_of
 from retadapt._text import series
 from retadapt.theory import variance_step_limit
 
@@ -48,10 +48,10 @@ def read(study: Study, notices: list[str]) -> Source:
 
 
 def _table(study: Study, notices: list[str]) -> Source:
-    table: Table = study.stream
-    if unused := [role.replace("_", " ") for role in table._roles]:
+    data = dataset_of(study.stream)
+    if unused := [role.replace("_", " ") for role in data.roles]:
         notices.append(f"diagnose ignores the {series(unused)}; only backtest uses that.")
-    fits, periods = TableFits(table, notices), table._periods
+    fits, periods = TableFits(data, notices), data.periods
     model, usual = fits.model, _usual_learner(study)
     limit = min(
         variance_step_limit(
@@ -60,19 +60,19 @@ def _table(study: Study, notices: list[str]) -> Source:
         )
         for x, _ in fits.parts
     )
-    clocks = (periods.starts, periods.ends) if table._dated else (None, None)
-    regression = table.task == "regression"
+    clocks = (periods.starts, periods.ends) if data.dated else (None, None)
+    regression = data.task == "regression"
     return Source(
         About(
-            table._describe(),
+            data.describe(),
             Timeline(periods.sizes / periods.sizes.mean(), periods.span, *clocks),
             "mean squared error" if regression else "log loss",
-            table._settings(),
+            data.settings(),
         ),
         fits.track(),
         _descent(usual, limit, model.loss_per_objective * fits.target_scale**2),
-        [table._moment(start) for start in periods.starts],
-        table._target if regression else f"the log-odds of {table._target}",
+        [data.moment(start) for start in periods.starts],
+        data.target if regression else f"the log-odds of {data.target}",
     )
 
 

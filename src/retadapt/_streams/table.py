@@ -6,7 +6,8 @@ from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array
 from retadapt._errors import InputError
 from retadapt._streams.stream import About
-from retadapt._tables.table import Table
+from retadapt._tables.design import Design
+from retadapt._tables.table import Table, dataset_of
 from retadapt._text import count
 
 _BLOCKS = 10
@@ -17,52 +18,55 @@ class TableStream:
     """Encoded rows for training and held-out rows for scoring, each stacked by task."""
 
     def __init__(self, table: Table) -> None:
-        if table._roles:
+        data = dataset_of(table)
+        if data.roles:
             raise InputError(
-                f"compare has no use for {next(iter(table._roles))}; that is for backtest."
+                f"compare has no use for {next(iter(data.roles))}; that is for backtest."
             )
-        periods = table._periods
+        periods = data.periods
         firsts = _firsts_of_tasks(periods.sizes)
         if len(firsts) < 2:
             raise InputError(
-                f"Too few periods: {count(table.rows, 'row')} make {count(len(firsts), 'task')} of "
+                f"Too few periods: {count(data.rows, 'row')} make {count(len(firsts), 'task')} of "
                 f"ten rows or more at --period {periods.span}, and compare needs 2. Choose a "
                 "shorter period."
             )
-        bounds = np.r_[periods.bounds[firsts], table.rows]
+        bounds = np.r_[periods.bounds[firsts], data.rows]
         sizes = np.diff(bounds)
         held_out = np.concatenate([held_out_mask(size) for size in sizes])
         self.lengths = sizes / sizes.mean()
         self.test_bounds = np.r_[0, np.cumsum(held_out)][bounds]
         self.train_bounds = bounds - self.test_bounds
 
-        design = table._design()
+        data = data.collected()
+        whole = data.read(0, len(periods))
+        design = Design.of(whole.columns)
         train, test = (
             design.matrix(np.flatnonzero(rows), rows.sum()) for rows in (~held_out, held_out)
         )
         scaling = design.scaling(design.moments(train))
         self.train_x, self.test_x = train @ scaling, test @ scaling
-        self.classes = 0 if table._classes is None else len(table._classes)
-        target, self.target_scale = table._y.astype(float), 1.0
+        self.classes = 0 if data.classes is None else len(data.classes)
+        target, self.target_scale = whole.y.astype(float), 1.0
         if not self.classes:
             self.target_scale = float(target[~held_out].std()) or 1.0
             target = (target - target[~held_out].mean()) / self.target_scale
         self.train_y, self.test_y = target[~held_out], target[held_out]
 
-        notices = list(table.notices)
+        notices = list(data.notices)
         if joined := len(periods) - len(firsts):
             notices.append(f"{count(joined, 'period')} of under ten rows joined a neighbour.")
         ends = periods.ends[np.r_[firsts[1:], len(periods)] - 1]
-        clocks = (periods.starts[firsts], ends) if table._dated else (None, None)
+        clocks = (periods.starts[firsts], ends) if data.dated else (None, None)
         self._known = About(
-            table._describe(),
+            data.describe(),
             Timeline(self.lengths, periods.span, *clocks),
             "log loss" if self.classes else "mean squared error",
-            table._settings(),
+            data.settings(),
             tuple(notices),
-            tuple(str(table._moment(periods.starts[first])) for first in firsts),
+            tuple(str(data.moment(periods.starts[first])) for first in firsts),
         )
-        self._identity = table._content()
+        self._identity = data.content()
 
     @property
     def outputs(self) -> int:

@@ -15,7 +15,7 @@ import msgspec
 from retadapt._errors import InputError, listing, one_of, unknown
 from retadapt._studies import catalogue
 from retadapt._tables import decoding
-from retadapt._tables.table import Table
+from retadapt._tables.table import Table, credited
 from retadapt._user_code import call_factory, import_object
 
 
@@ -104,9 +104,7 @@ def open_table(source: Any, options: Mapping[str, Any] | None = None) -> Table:
     if source == "flights":
         with resources.as_file(resources.files("retadapt") / "_data" / "flights.csv.gz") as path:
             table = Table(path, **catalogue.FLIGHTS | options)
-        table._name = "flights"
-        table._notices.append(catalogue.FLIGHTS_CREDIT)
-        return table
+        return credited(table, "flights", catalogue.FLIGHTS_CREDIT)
     if re.fullmatch(r"\w+", os.fspath(source)) and not os.path.exists(source):
         if source in catalogue.BUILT_IN:
             raise InputError(

@@ -1,127 +1,111 @@
-"""A table's features in both forms that models take: typed arrays, and the user's own columns."""
+"""Some rows of a table, typed: their features, and all else that is known of them."""
 
-import importlib.util
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from retadapt._arrays import Array
-from retadapt._errors import InputError, listing
-from retadapt._tables.features import NO_VALUE, Feature, calendar_part, categories
-from retadapt._tables.frames import is_pandas, to_polars
-from retadapt._tables.grid import fold
-from retadapt._tables.numbers import ColumnReader
-from retadapt._tables.reading import Dialect, read
-from retadapt._tables.times import read_times
+from retadapt._tables.grid import as_text
+from retadapt._tables.own import Origin, own_frame
+
+if TYPE_CHECKING:
+    from retadapt._tables.schema import Schema
 
 
-@dataclass(frozen=True)
-class Layout:
-    """How a table's features were read, so that new rows can be read alike. It holds no rows."""
-
-    features: tuple[Feature, ...]
-    own_names: tuple[str, ...]
-    # Columns that the user's frame lacks or spells otherwise: parts of the time, and `missing`.
-    derived: tuple[str, ...]
-    calendar: dict[str, str]
-    time: tuple[str, ...]
-    in_utc: bool
-    dialect: Dialect
-
-    def read(self, frame: Any) -> "Columns":
-        reader = ColumnReader(raw := read(frame, self.dialect), self.dialect)
-        needed = [f.name for f in self.features if f.name not in self.calendar] + [
-            *self.time
-        ] * bool(self.calendar)
-        if lacking := [name for name in needed if fold(name) not in map(fold, raw.columns)]:
-            raise InputError(
-                f"The new rows lack {listing(lacking)}, which the model was trained on."
-            )
-        if self.calendar:
-            times = read_times(reader, [raw.find(name) for name in self.time], need_dates=True)
-            clock = (times.in_utc() if self.in_utc else times).clock
-        features = []
-        for known in self.features:
-            if known.name in self.calendar:
-                features.append(
-                    categories(
-                        known.name, calendar_part(self.calendar[known.name], clock), known.levels
-                    )
-                )
-            elif known.levels is not None:
-                features.append(
-                    categories(known.name, reader.text(raw.find(known.name)), known.levels)
-                )
-            else:
-                values = reader.numbers(
-                    raw.find(known.name), "It held numbers in training.", required=True
-                )
-                features.append(Feature(known.name, np.asarray(values)))
-        return Columns(self, tuple(features), raw.frame.height, frame, None)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Columns:
-    """Row i here is row `order[i]` of `frame`, which is None for a file."""
+    """Some rows' features: one row of `numbers` or `codes` for each, in the schema's order.
 
-    layout: Layout
-    features: tuple[Feature, ...]
-    size: int
-    frame: Any
-    order: Array | None
-    unencoded: tuple[Feature, ...] = ()
+    A gap among `numbers` is NaN, and a level that the schema lacks has the code -1. `extras` holds
+    what neither can: the schema's extra columns, and the text of categories with such levels.
+    """
 
-    def own(self, rows: slice | Array) -> Any:
-        """These rows of the feature columns, with the types and library that they came in."""
-        own = self._own
-        if is_pandas(own):
-            return own.iloc[rows].copy()
-        return own[rows].copy() if isinstance(own, np.ndarray) else own[rows]
+    schema: "Schema"
+    numbers: Array
+    codes: Array
+    extras: pl.DataFrame | None = None
+    origin: Origin | None = None
 
-    @cached_property
-    def _own(self) -> Any:
-        names, typed = self.layout.own_names, {f.name: f for f in [*self.features, *self.unencoded]}
-        rows = slice(None) if self.order is None else self.order
-        if self.frame is None:
-            return _new_frame({name: _values(typed[name]) for name in names})
-        derived = {name: _values(typed[name]) for name in self.layout.derived if name in typed}
-        if isinstance(self.frame, np.ndarray):
-            if derived:
-                return np.column_stack([derived.get(name, typed[name].values) for name in names])
-            return self.frame[rows][:, [int(name[1:]) for name in names]]
-        if not is_pandas(self.frame):
-            sorted_rows = to_polars(self.frame)[rows]
-            return sorted_rows.with_columns(_series(name, v) for name, v in derived.items()).select(
-                pl.selectors.by_name(names)
-            )
-        frame = self.frame.iloc[rows].copy()
-        for name, values in derived.items():
-            frame[next((label for label in frame.columns if str(label) == name), name)] = values
-        labels = {str(label): label for label in frame.columns}
-        return frame[[labels[name] for name in names if name in labels]]
+    @property
+    def size(self) -> int:
+        return int(self.numbers.shape[1])
+
+    def own(self) -> Any:
+        """A fresh copy of the user's own columns, in the library and types of training."""
+        return own_frame(self)
+
+    def take(self, rows: slice | Array) -> "Columns":
+        """Views for a slice; copies for positions or a mask."""
+        if isinstance(rows, slice):
+            numbers, codes = self.numbers[:, rows], self.codes[:, rows]
+        else:
+            rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+            numbers, codes = self.numbers.take(rows, axis=1), self.codes.take(rows, axis=1)
+        extras = None if self.extras is None else self.extras[rows]
+        return Columns(self.schema, numbers, codes, extras, self.origin and self.origin.take(rows))
+
+    @staticmethod
+    def concat(parts: Sequence["Columns"]) -> "Columns":
+        """Parts of one table, end to end."""
+        if len(parts) == 1:
+            return parts[0]
+        extras = [part.extras for part in parts if part.extras is not None]
+        origins = [part.origin for part in parts if part.origin is not None]
+        return Columns(
+            parts[0].schema,
+            np.concatenate([part.numbers for part in parts], axis=1),
+            np.concatenate([part.codes for part in parts], axis=1),
+            pl.concat(extras) if extras else None,
+            Origin.concat(origins) if origins else None,
+        )
+
+    def digest(self) -> bytes:
+        """The same for the same cells, whatever other rows the table has."""
+        schema = self.schema
+        names = [schema.numbers, schema.levels, schema.own_names, schema.container.coded]
+        digest = hashlib.sha256(ascii([self.size, *map(list, names)]).encode())
+        for values in self.numbers:
+            digest.update(np.ascontiguousarray(values).data)
+        for levels, codes in zip(schema.categories.values(), self.codes, strict=True):
+            digest.update(levels.hashes[codes].data)
+        for column in () if self.extras is None else self.extras:
+            text = as_text(column.dt.epoch("us") if column.dtype == pl.Datetime else column)
+            digest.update(text.fill_null("\x01").str.join("\x00").item().encode())
+        return digest.digest()
 
 
-def _values(feature: Feature) -> Array:
-    if feature.levels is None:
-        return feature.values
-    levels = [None if level == NO_VALUE else level for level in feature.levels]
-    values: Array = np.array([*levels, None], dtype=object)[feature.values]
-    return values
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows with a target. `positions` are their places in the input."""
 
+    columns: Columns
+    y: Array
+    weights: Array | None
+    clock: Array
+    arrivals: Array | None
+    groups: Array | None
+    positions: Array
 
-def _series(name: str, values: Array) -> pl.Series:
-    return (
-        pl.Series(name, values.tolist(), pl.String)
-        if values.dtype == object
-        else pl.Series(name, values)
-    )
+    def __len__(self) -> int:
+        return len(self.y)
 
+    def take(self, rows: slice | Array) -> "Rows":
+        """Views for a slice; copies for positions or a mask."""
+        taken = [None if values is None else values[rows] for values in self._arrays()]
+        return Rows(self.columns.take(rows), *taken)
 
-def _new_frame(columns: dict[str, Array]) -> Any:
-    """Most pipelines are written for pandas, so a file's columns come that way if it is there."""
-    if importlib.util.find_spec("pandas"):
-        return importlib.import_module("pandas").DataFrame(columns)
-    return pl.DataFrame([_series(name, values) for name, values in columns.items()])
+    @staticmethod
+    def concat(parts: Sequence["Rows"]) -> "Rows":
+        """Parts of one table, end to end."""
+        if len(parts) == 1:
+            return parts[0]
+        arrays = zip(*(part._arrays() for part in parts), strict=True)
+        joined: list[Any] = [None if a[0] is None else np.concatenate(a) for a in arrays]
+        return Rows(Columns.concat([part.columns for part in parts]), *joined)
+
+    def _arrays(self) -> list[Any]:
+        return [getattr(self, field.name) for field in fields(self)[1:]]

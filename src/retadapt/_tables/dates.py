@@ -7,8 +7,8 @@ import polars as pl
 
 from retadapt._errors import InputError
 from retadapt._tables.numbers import ColumnReader
+from retadapt._tables.zones import SECOND
 
-SECOND = 1_000_000
 PARTS = ["year", "month", "day", "hour", "minute", "second"]
 
 # English, German, French, Spanish, Italian, Portuguese and Dutch.
@@ -83,7 +83,7 @@ def assemble(parts: pl.DataFrame) -> pl.Series:
     date = pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False)
     valid = hour.is_between(0, 24) & minute.is_between(0, 59) & second.is_between(0, 60)
     micros = date.dt.epoch("us") + ((hour * 60 + minute) * 60 + second) * SECOND + pl.col("micros")
-    return parts.select(pl.when(valid & year.is_between(1000, 9998)).then(micros)).to_series()
+    return parts.select(pl.when(valid & year.is_between(1000, 9999)).then(micros)).to_series()
 
 
 def by_pattern(text: pl.Series, pattern: str) -> pl.DataFrame:
@@ -100,12 +100,13 @@ def by_pattern(text: pl.Series, pattern: str) -> pl.DataFrame:
     return pl.DataFrame({"clock": clock, "offset": pl.Series(offsets, dtype=pl.Int64)})
 
 
-def by_fields(reader: ColumnReader, text: pl.Series, name: str) -> tuple[pl.DataFrame, str | None]:
-    """Reads three fields and a clock, and settles the fields' order from the whole column."""
+def by_fields(
+    reader: ColumnReader, text: pl.Series, name: str, given: str | None, guess: bool
+) -> tuple[pl.DataFrame, str | None]:
+    """Reads three fields and a clock. Their order is `given`, or guessed from the whole column."""
     fields = _rewritten(text).str.extract_groups(_STAMP).struct.unnest()
-    given = reader.dialect.date_format
     if given is None:
-        clock, given = _settle(reader, text, fields, name)
+        clock, given = _settle(reader, text, fields, name) if guess else (_sure(text, fields), None)
     elif given.lower() in _ORDERS:
         clock = _clock(fields, given.lower())
     else:
@@ -122,12 +123,23 @@ def _rewritten(text: pl.Series) -> pl.Series:
     text = text.str.normalize("NFKC").str.to_lowercase()
     if text.str.contains(_STAMP).all():
         return text
-    if text.str.contains(_ISO_WEEK).all():
-        weeks = text.str.replace(_ISO_WEEK, "${1}-${2}-${3}").str.replace(r"-$", "-1")
-        return weeks.str.to_date("%G-%V-%u", strict=False).cast(pl.String)
+    weeks = text.str.replace(_ISO_WEEK, "${1}-${2}-${3}").str.replace(r"-$", "-1")
+    weeks = weeks.zip_with(text.str.contains(_ISO_WEEK), weeks.clear(len(weeks)))
+    rewritten = text
     for pattern, replacement in _REWRITES:
-        text = text.str.replace_all(pattern, replacement)
-    return text
+        rewritten = rewritten.str.replace_all(pattern, replacement)
+    return weeks.str.to_date("%G-%V-%u", strict=False).cast(pl.String).fill_null(rewritten)
+
+
+def _sure(text: pl.Series, fields: pl.DataFrame) -> pl.Series:
+    """Each value by itself, where no order was learned."""
+    day_first, month_first = _clock(fields, "dmy"), _clock(fields, "mdy")
+    if len(unsure := text.filter(day_first != month_first)):
+        raise InputError(
+            f"The date {unsure[0]!r} fits both day first and month first, and the table had no "
+            "such dates to go by. Write the year first, or say which with --date-format."
+        )
+    return day_first.fill_null(month_first)
 
 
 def _settle(

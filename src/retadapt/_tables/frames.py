@@ -1,7 +1,9 @@
-"""Turns what Python users hold, from pandas frames to arrays, into Polars frames."""
+"""Turns what Python users hold, from pandas frames to Arrow streams, into Polars frames."""
 
+import datetime
+import decimal
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,67 +11,156 @@ import polars as pl
 
 from retadapt._errors import InputError, listing
 
+UNNAMED_INDEX = "index"
+_TYPED_OBJECTS = (bool, int, float, datetime.date, datetime.timedelta, decimal.Decimal)
 
-def is_pandas(source: Any) -> bool:
+
+def is_pandas(source: object) -> bool:
     return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
 
 
-def to_polars(source: Any) -> pl.DataFrame:
-    if isinstance(source, pl.LazyFrame):
-        return source.collect()
+def is_arrow(source: object) -> bool:
+    """Whether it offers Arrow's stream interface, as PyArrow's tables and DuckDB's relations do."""
+    streams = hasattr(type(source), "__arrow_c_stream__")
+    return streams and not is_pandas(source) and not isinstance(source, pl.DataFrame)
+
+
+def to_polars(source: Any, only: Collection[str] | None = None) -> pl.DataFrame:
+    """With `only`, other columns may be left out, which saves converting them."""
     if isinstance(source, pl.DataFrame):
         return source
-    if isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype.kind in "biuf":
-        return pl.DataFrame(
-            {f"x{index}": column for index, column in enumerate(source.T.astype(float))}
-        )
+    if isinstance(source, np.ndarray) and source.ndim == 2:
+        columns = source.T.astype(float) if source.dtype.kind in "biuf" else source.T
+        return pl.DataFrame({f"x{n}": _from_numpy(column) for n, column in enumerate(columns)})
     if is_pandas(source):
-        names = [str(name) for name in source.columns]
+        frame = with_index_columns(source)
+        names = [str(name) for name in frame.columns]
         if len(set(names)) < len(names):
             repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
             raise InputError(f"The frame has two columns named {listing(repeated)}. Rename one.")
-        columns = {name: _from_pandas(source.iloc[:, i]) for i, name in enumerate(names)}
-        for level in source.index.names:
-            if level is not None and str(level) not in columns:
-                values = _from_pandas(source.index.get_level_values(level).to_series())
-                if values.dtype.is_temporal():
-                    columns[str(level)] = values
-        return pl.DataFrame(columns)
-    if isinstance(source, Mapping):
-        try:
-            return pl.DataFrame(
-                {str(name): values for name, values in source.items()}, strict=False
-            )
-        except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError) as error:
-            raise InputError(f"The columns do not make a table: {error}") from error
-    raise InputError(
-        f"A table is a path, a Polars or pandas frame or a dict, not {type(source).__name__}."
-    )
+        used = [(i, name) for i, name in enumerate(names) if only is None or name in only]
+        return pl.DataFrame({name: _from_pandas(frame.iloc[:, i]) for i, name in used})
+    if not (isinstance(source, Mapping | pl.LazyFrame) or is_arrow(source)):
+        raise InputError(
+            "A table is a path, a Polars or pandas frame, an Arrow table, a DuckDB relation or a "
+            f"dict, not {type(source).__name__}."
+        )
+    try:
+        if isinstance(source, pl.LazyFrame):
+            return source.collect()
+        if isinstance(source, Mapping):
+            return pl.DataFrame({str(k): _from_any(v) for k, v in source.items()}, strict=False)
+        return pl.DataFrame(source)
+    except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"The columns do not make a table: {reason}") from error
+
+
+def index_columns(frame: Any) -> dict[str, int]:
+    """The levels of a pandas index that can be named as columns, with their numbers."""
+    index, taken = frame.index, set(map(str, frame.columns))
+    names = {str(name): level for level, name in enumerate(index.names) if name is not None}
+    if index.nlevels == 1 and not names and index.inferred_type.startswith(("date", "period")):
+        names = {UNNAMED_INDEX: 0}
+    return {name: level for name, level in names.items() if name not in taken}
+
+
+def with_index_columns(frame: Any, only: Collection[str] | None = None) -> Any:
+    levels = {n: level for n, level in index_columns(frame).items() if only is None or n in only}
+    if levels:
+        frame = frame.copy(deep=False)
+        for place, (name, level) in enumerate(levels.items()):
+            frame.insert(place, name, frame.index.get_level_values(level).array)
+    return frame
+
+
+def period_starts(ordinals: pl.Series, frequency: str) -> pl.Series | None:
+    """When pandas' periods start, from the numbers that it stores. None for a rare frequency."""
+    unit, _, anchor = frequency.lstrip("0123456789").partition("-")
+    months = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"
+    if size := {"M": 1, "Q": 3, "Y": 12, "A": 12}.get(unit):
+        # A fiscal year is named for the calendar year in which it ends.
+        month = ordinals * size + (months.index(anchor or "DEC") // 4 - 11)
+        return pl.select(pl.datetime(month // 12 + 1970, month % 12 + 1, 1)).to_series()
+    if unit == "W":
+        last_day = "MON TUE WED THU FRI SAT SUN".index(anchor or "SUN") // 4
+        ordinals, unit = 7 * ordinals + (last_day + 1) % 7 - 10, "D"
+    elif unit == "B":
+        ordinals, unit = (ordinals + 3) // 5 * 7 + (ordinals + 3) % 5 - 3, "D"
+    seconds = {"D": 86_400, "h": 3600, "H": 3600, "min": 60, "T": 60, "s": 1, "S": 1}.get(unit)
+    return None if seconds is None else (ordinals * (seconds * 10**6)).cast(pl.Datetime("us"))
+
+
+def _from_any(values: Any) -> Any:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(values, pandas.Series | pandas.Index | pandas.Categorical):
+        return _from_pandas(pandas.Series(values))
+    return _from_numpy(values) if isinstance(values, np.ndarray) and values.ndim == 1 else values
+
+
+def _from_numpy(values: np.ndarray) -> pl.Series:
+    if values.dtype.kind in "mM":
+        return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
+    if values.dtype.kind == "O":
+        return _from_objects([None if isinstance(v, float) and v != v else v for v in values])
+    return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
 
 
 def _from_pandas(column: Any) -> pl.Series:
     """By way of NumPy, because Polars' own conversion needs PyArrow for text."""
-    if column.dtype.kind == "M":
-        if (zone := getattr(column.dtype, "tz", None)) is None:
-            return pl.Series(column.to_numpy().astype("datetime64[us]"))
-        utc = pl.Series(column.dt.tz_convert(None).to_numpy().astype("datetime64[us]"))
+    pandas, kind = sys.modules["pandas"], column.dtype
+    if isinstance(kind, np.dtype) and kind.kind in "biufmM":
+        return _from_numpy(column.to_numpy())
+    if isinstance(kind, pandas.PeriodDtype):
+        return _from_pandas(column.dt.start_time)
+    if isinstance(kind, pandas.CategoricalDtype):
+        levels = _from_pandas(kind.categories.to_series())
+        codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
+        return as_categories(levels).gather(codes) if len(levels) else codes.cast(pl.String)
+    if isinstance(kind, pandas.DatetimeTZDtype):
+        utc = _from_pandas(column.dt.tz_convert(None)).dt.replace_time_zone("UTC")
         try:
-            return utc.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone))
+            return utc.dt.convert_time_zone(str(kind.tz))
         except pl.exceptions.PolarsError:
-            return pl.Series(
-                column.dt.strftime("%Y-%m-%d %H:%M:%S.%f%z")
-                .to_numpy(object, na_value=None)
-                .tolist()
-            )
-    if column.dtype.kind == "m":
-        return pl.Series(column.dt.total_seconds().to_numpy())
-    if column.dtype.kind in "biuf":
-        if isinstance(column.dtype, np.dtype):
-            return pl.Series(column.to_numpy())
-        if column.dtype.kind == "f":
-            return pl.Series(column.to_numpy(np.float64, na_value=np.nan))
-    values = column.astype(object).where(column.notna(), None).tolist()
-    if column.dtype.kind in "biu":
-        return pl.Series(values)
-    text = pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
-    return text.cast(pl.Categorical) if column.dtype.name == "category" else text
+            column = column.dt.strftime("%Y-%m-%d %H:%M:%S.%f%z")
+    elif isinstance(kind, pandas.ArrowDtype) or getattr(kind, "storage", None) == "pyarrow":
+        if zone := getattr(getattr(kind, "pyarrow_dtype", None), "tz", None):
+            return _from_pandas(column.astype(pandas.DatetimeTZDtype("us", zone)))
+        return pl.Series(column.array.__arrow_array__())
+    elif kind.kind in "biuf":
+        values = pl.Series(column.to_numpy(getattr(kind, "numpy_dtype", float), na_value=0))
+        return values.scatter(np.flatnonzero(column.isna().to_numpy()), None)
+    return _from_objects(column.astype(object).where(column.notna(), None).tolist())
+
+
+def as_categories(column: pl.Series) -> pl.Series:
+    """A column that its owner has typed as categories, whatever its values are."""
+    if column.dtype.is_temporal():
+        return column
+    text = column.cast(pl.String)
+    return (text.str.strip_suffix(".0") if column.dtype.is_float() else text).cast(pl.Categorical)
+
+
+def _from_objects(values: list[Any]) -> pl.Series:
+    """Objects of one kind get its type. Any mixture is text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if any(issubclass(kind, np.generic) for kind in kinds):
+        values = [v.item() if isinstance(v, np.number | np.bool_) else v for v in values]
+        kinds = set(map(type, values)) - {type(None)}
+    if any(kind.__name__ == "Period" for kind in kinds):
+        return _from_objects([getattr(value, "start_time", value) for value in values])
+    if kinds <= {str}:
+        try:
+            return pl.Series(values, dtype=pl.String)
+        except UnicodeError:
+            pass
+    elif kinds == {int, float} or (len(kinds) == 1 and issubclass(min(kinds), _TYPED_OBJECTS)):
+        zones = {str(getattr(value, "tzinfo", None)) for value in values if value is not None}
+        # Polars would move times with a bare offset to UTC, and so lose their local clock.
+        if len(zones) == 1 and not min(zones).startswith(("UTC+", "UTC-", "tz", "pytz")):
+            try:
+                return pl.Series(values, dtype=pl.Float64 if float in kinds else None)
+            except (TypeError, OverflowError, RuntimeError, pl.exceptions.PolarsError):
+                pass
+    text = [None if v is None else str(v).encode(errors="replace").decode() for v in values]
+    return pl.Series(text, dtype=pl.String)

@@ -14,6 +14,7 @@ from retadapt._tables.notes import Notes
 # Bookkeeping columns, named so that no file's header can clash with them.
 LINE = "\x00line"
 FILE = "\x00file"
+POSITION = "\x00position"
 HEAD_ROWS = 300
 
 _PADDING = " \u00a0\u202f\u3000\ufeff\u200b" + "".join(map(chr, range(32)))
@@ -46,6 +47,8 @@ def as_text(column: pl.Series) -> pl.Series:
     """Whole numbers have no point, however they are stored."""
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if column.dtype == pl.Duration:
+        return as_text(column.dt.total_microseconds() / 1e6)
     return column.cast(pl.String)
 
 

@@ -1,5 +1,9 @@
 """How large a table may be. Each limit is checked before the memory for it is asked for."""
 
+import os
+import sys
+from pathlib import Path
+
 from retadapt._errors import InputError
 
 ROWS = 100_000_000
@@ -7,6 +11,7 @@ COLUMNS = 20_000
 CELLS = 2_000_000_000
 ENCODED_COLUMNS = 5_000
 CLASSES = 200
+LEVELS = 1_000_000
 PERIODS = 20_000
 UNPACKED_BYTES = 32 * 2**30
 # Real tables pack about tenfold, so a far higher ratio is known long before the size limit.
@@ -29,3 +34,45 @@ def check_shape(rows: int, columns: int = 1, so_far: bool = False) -> None:
     check("rows", rows, ROWS, "Take a sample, or a shorter span of time.", so_far)
     check("columns", columns, COLUMNS, "Save only those that you need.")
     check("cells", rows * columns, CELLS, "Save fewer rows or columns.", so_far)
+
+
+def check_fits_in_memory(size: float, what: str, way_out: str) -> None:
+    """Refuses `what`, which starts the message, if `size` more bytes are not to be had."""
+    if size > 2**26 and size > (free := free_memory()):
+        raise InputError(
+            f"{what} needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
+            f"{way_out}"
+        )
+
+
+def free_memory() -> float:
+    """The least that the machine, the container and the process's own limits leave."""
+    if sys.platform == "win32":
+        return float("inf")
+    import resource
+
+    machine, process = _figures("/proc/meminfo"), _figures("/proc/self/status")
+    whole = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1024
+    rooms = [1024 * (machine.get("MemAvailable:", whole) + machine.get("SwapFree:", 0))]
+    for kind, used in [(resource.RLIMIT_AS, "VmSize:"), (resource.RLIMIT_DATA, "VmData:")]:
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            rooms.append(limit - 1024 * process.get(used, 0))
+    group = Path(_text("/proc/self/cgroup").partition("0::/")[2].strip())
+    folders = [f"/sys/fs/cgroup/{folder}" for folder in (group, *group.parents)]
+    places = [(folder, "max", "anon") for folder in folders]
+    for folder, name, used in [*places, ("/sys/fs/cgroup/memory", "limit_in_bytes", "total_rss")]:
+        if (most := _text(f"{folder}/memory.{name}").strip()).isdigit():
+            rooms.append(int(most) - _figures(f"{folder}/memory.stat").get(used, 0))
+    return max(min(rooms), 0)
+
+
+def _text(path: str) -> str:
+    try:
+        return Path(path).read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _figures(path: str) -> dict[str, int]:
+    lines = [line.split() for line in _text(path).splitlines()]
+    return {words[0]: int(words[1]) for words in lines if len(words) > 1 and words[1].isdigit()}

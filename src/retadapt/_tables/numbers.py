@@ -1,6 +1,7 @@
 """Reads numbers as people write them, and tells columns of numbers from columns of text."""
 
-from functools import cached_property
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
@@ -11,18 +12,18 @@ from retadapt._tables.grid import as_text, plain_type
 from retadapt._tables.reading import Dialect, RawTable
 
 # "None" and "-" can be honest categories, so they mean "no value" only among numbers and dates.
-_NO_TEXT = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "NaT", "\\N"]
-_NO_NUMBER = [spelling.lower() for spelling in _NO_TEXT]
+NO_TEXT = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "NaT", "\\N"]
+_NO_NUMBER = [spelling.lower() for spelling in NO_TEXT]
 _NO_NUMBER += ["none", "nil", "n.a.", "-", "--", "–", "—", "?", ".", "#div/0!", "#value!", "#num!"]
 _NO_NUMBER += ["inf", "-inf", "+inf", "infinity", "-infinity", "#ref!", "#name?", "#null!", "#nv"]
-_TRUTHS = {"true": 1.0, "wahr": 1.0, "vrai": 1.0, "verdadero": 1.0}
-_TRUTHS |= {"false": 0.0, "falsch": 0.0, "faux": 0.0, "falso": 0.0}
+TRUTHS = {"true": 1.0, "wahr": 1.0, "vrai": 1.0, "verdadero": 1.0}
+TRUTHS |= {"false": 0.0, "falsch": 0.0, "faux": 0.0, "falso": 0.0}
 _CURRENCY = r"(?:\b[A-Z]{1,2})?\p{Sc}|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|kr|zł|Kč)\b"
 _SPELLINGS = {
     ".": r"^[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?%?$",
     ",": r"^[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][-+]?\d+)?%?$",
 }
-_LARGEST = 1e100
+LARGEST = 1e100
 
 
 def _bare(text: pl.Series) -> pl.Series:
@@ -58,20 +59,66 @@ def _is_mostly_numbers(bare: pl.Series) -> bool:
     return few_words or fits.sum() > 0.7 * len(bare)
 
 
-class ColumnReader:
-    """Gives the columns of a raw table as numbers or as text, with gaps as nulls."""
+@lru_cache(maxsize=64)
+def missing_numbers(missing: tuple[str, ...]) -> list[float]:
+    """Those of the user's spellings of "no value" that are numbers."""
+    spellings = pl.Series(missing, dtype=pl.String).str.replace(",", ".")
+    return spellings.cast(pl.Float64, strict=False).drop_nulls().to_list()
 
-    def __init__(self, raw: RawTable, dialect: Dialect) -> None:
-        if dialect.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal takes '.' or ',', not {dialect.decimal!r}.")
+
+class ColumnReader:
+    """Gives the columns of a raw table as numbers or as text, with gaps as nulls.
+
+    It works out each column's decimal mark, and keeps it in `marks`. Given the `marks` of an
+    earlier reader, it guesses nothing, so that no cell's reading depends on the other rows.
+    """
+
+    def __init__(
+        self, raw: RawTable, dialect: Dialect, marks: Mapping[str, str] | None = None
+    ) -> None:
         self.raw, self.dialect = raw, dialect
-        spellings = pl.Series(dialect.missing, dtype=pl.String).str.replace(",", ".")
-        self._missing_numbers = spellings.cast(pl.Float64, strict=False).drop_nulls().to_list()
+        self.marks, self._settled = dict(marks or {}), marks is not None
+        self._missing_numbers = missing_numbers(dialect.missing)
+        self._parsed: dict[str, pl.Series] = {}
+        # Times that were parsed to learn their spelling, kept until the rows are read.
+        self.remembered: dict[tuple[str, ...], object] = {}
+
+    def holds_text(self, name: str) -> bool:
+        return self.raw.frame[name].dtype == pl.String
+
+    def holds_numbers(self, name: str, way_out: str) -> bool:
+        if self._column(name).dtype.is_numeric():
+            return True
+        values = self.truths(name)
+        if values is not None or (values := self.numbers(name, way_out)) is not None:
+            self._parsed[name] = values
+        return values is not None
+
+    def required(self, name: str, way_out: str) -> pl.Series:
+        """A column that must hold numbers."""
+        values = self._parsed.pop(name, None)
+        values = self.numbers(name, way_out, required=True) if values is None else values
+        assert values is not None
+        return values
+
+    def fill(self, out: Array, name: str, way_out: str, rows: Array | None = None) -> None:
+        """Writes those rows of a column of numbers, or all, with NaN for a gap."""
+        column = self._column(name)
+        plain = (column.dtype.is_float() or column.dtype.is_integer()) and not self._missing_numbers
+        values = (column.cast(pl.Float64) if plain else self.required(name, way_out)).to_numpy()
+        out[:] = values if rows is None else values[rows]
+        if len(out) and not (out.min() > -LARGEST and out.max() < LARGEST):
+            out[~(np.abs(out) < LARGEST)] = np.nan
+
+    def extra(self, name: str) -> pl.Series:
+        """A column that is no feature, for a pipeline that asks for it."""
+        column = self._column(name)
+        if column.dtype.is_numeric() or column.dtype == pl.Null:
+            return self._usable(column.cast(pl.Float64))
+        return column if column.dtype.is_temporal() else self.text(name)
 
     def text(self, name: str) -> pl.Series:
         column = self._column(name)
-        if column.dtype == pl.Duration:
-            column = column.dt.total_milliseconds() / 1000
         text = as_text(column).str.strip_chars()
         if (text.str.len_bytes() != text.str.len_chars()).any():
             text = text.str.normalize("NFC")  # An accent can be one character or two.
@@ -84,11 +131,11 @@ class ColumnReader:
         column = self._column(name)
         if column.dtype != pl.String:
             return None
-        words = [*_TRUTHS, *_NO_NUMBER, *map(str.lower, self.dialect.missing)]
+        words = [*TRUTHS, *_NO_NUMBER, *map(str.lower, self.dialect.missing)]
         if not column.head(100).str.strip_chars().str.to_lowercase().is_in(words).all():
             return None
         text = self.text_of_values(name).str.to_lowercase()
-        values = text.replace_strict(_TRUTHS, default=None, return_dtype=pl.Float64)
+        values = text.replace_strict(TRUTHS, default=None, return_dtype=pl.Float64)
         return values if values.null_count() == text.null_count() < len(text) else None
 
     def text_of_values(self, name: str) -> pl.Series:
@@ -102,14 +149,20 @@ class ColumnReader:
         if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
             return self._usable(column.cast(pl.Float64))
         if column.dtype == pl.Duration:
-            return column.dt.total_milliseconds() / 1000
+            return column.dt.total_microseconds() / 1e6
         if column.dtype != pl.String and not required:
             return None
-        if column.dtype == pl.String and self.dialect.decimal != "," and plain_type(column):
+        comma = (self._usual_mark(name) if self._settled else self.dialect.decimal) == ","
+        if column.dtype == pl.String and not comma and (kind := plain_type(column)):
+            if kind == pl.Float64 and not self._settled:
+                self.marks[name] = "."
             return self._usable(column.cast(pl.Float64))
         if required and (truths := self.truths(name)) is not None:
             return truths
         text = self.text_of_values(name)
+        if self._settled:
+            digits = {word: str(int(truth)) for word, truth in TRUTHS.items()}
+            text = text.str.to_lowercase().replace_strict(digits, default=None).fill_null(text)
         sample = text.drop_nulls()
         sample = _bare(sample.gather_every(max(1, len(sample) // 2000)))
         if not (required or sample.is_empty() or _is_mostly_numbers(sample)):
@@ -136,7 +189,7 @@ class ColumnReader:
 
     def weights(self, name: str, rows: Array | None) -> Array:
         """Those rows of a column of weights, or all."""
-        values = np.asarray(self.numbers(name, "Weights are numbers.", required=True))
+        values = self.required(name, "Weights are numbers.").to_numpy()
         rows = np.arange(len(values)) if rows is None else rows
         if len(bad := rows[~(values[rows] >= 0)]):
             raise InputError(
@@ -154,21 +207,30 @@ class ColumnReader:
         return column
 
     def _blank(self, text: pl.Series) -> pl.Series:
-        blank = text.is_in([*_NO_TEXT, *self.dialect.missing])
+        blank = text.is_in([*NO_TEXT, *self.dialect.missing])
         return _without(text, blank)
 
     def _usable(self, values: pl.Series) -> pl.Series:
-        gaps = ~(values.abs() < _LARGEST)
+        gaps = ~(values.abs() < LARGEST)
         if self._missing_numbers:
             gaps |= values.is_in(self._missing_numbers)
         return _without(values, gaps)
 
+    def _usual_mark(self, name: str) -> str:
+        """The column's mark or, if it showed none, that of the others."""
+        others = "," if set(self.marks.values()) == {","} else "."
+        return self.dialect.decimal or self.marks.get(name, others)
+
     def _decimal_mark(self, name: str, bare: pl.Series) -> str:
-        if self.dialect.decimal:
-            return self.dialect.decimal
+        if self.dialect.decimal or self._settled:
+            return self._usual_mark(name)
         marked = bare.filter(bare.str.contains("[.,]"))
         if marked.is_empty():
             return "."
+        self.marks[name] = self._guess_mark(name, marked)
+        return self.marks[name]
+
+    def _guess_mark(self, name: str, marked: pl.Series) -> str:
         marks = _marks_that_fit(marked)
         if len(marks) > 1 and not marked.str.contains(_SPELLINGS["."]).all():
             return "."  # Neither mark fits every value, so one will be named as a stray.

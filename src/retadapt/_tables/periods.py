@@ -1,6 +1,7 @@
 """Spans of time or rows, and the cutting of sorted rows into periods."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from retadapt._arrays import Array
-from retadapt._errors import InputError
-from retadapt._tables.times import DAY, HOUR, SECOND
+from retadapt._errors import InputError, unknown
+from retadapt._tables.zones import DAY, HOUR, SECOND
 from retadapt._text import count
 
 _FIXED = {"s": SECOND, "min": 60 * SECOND, "h": HOUR, "d": DAY, "w": 7 * DAY}
@@ -19,12 +20,26 @@ _NOUNS |= {"mo": "month", "q": "quarter", "y": "year", "rows": "row"}
 _UNITS = {word: unit for unit, noun in _NOUNS.items() for word in (unit, noun, noun + "s")}
 _FIRST_MONDAY = 4 * DAY
 YEAR = 365.25 * DAY
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_TAIL = 100_000
+
+
+def weekday_number(day: object) -> int:
+    """From 0 for Monday, which is the default. Two letters of a name are enough."""
+    if day is None:
+        return 0
+    text = str(day).strip().lower()
+    for number, name in enumerate(WEEKDAYS):
+        if len(text) > 1 and name.startswith(text):
+            return number
+    raise unknown("day for --week-start,", day, WEEKDAYS)
 
 
 @dataclass(frozen=True)
 class Span:
     number: int
     unit: str
+    week_start: int = 0
 
     @classmethod
     def parse(cls, text: object, what: str = "period") -> Self:
@@ -86,7 +101,7 @@ class Span:
 
     @property
     def _origin(self) -> int:
-        return _FIRST_MONDAY if self.unit == "w" else 0
+        return _FIRST_MONDAY + self.week_start * DAY if self.unit == "w" else 0
 
 
 @dataclass(frozen=True)
@@ -112,27 +127,89 @@ class Periods:
         return slice(int(self.bounds[period]), int(self.bounds[period + 1]))
 
 
+class Cutter:
+    """Cuts a sorted clock that comes part by part.
+
+    Periods without rows do not exist, and rows that share a time are never parted.
+    """
+
+    def __init__(self, span: Span) -> None:
+        self._span, self._rows = span, 0
+        # For each period, its first row, that row's time, and the time of the row before.
+        self._firsts: list[Array] = []
+        self._times: list[Array] = []
+        self._before: list[Array] = []
+        self._tail: Array = np.empty(0, np.int64)
+        self._tie_start = 0
+
+    def __len__(self) -> int:
+        return sum(map(len, self._firsts))
+
+    def add(self, clock: Array) -> None:
+        if not len(clock):
+            return
+        span, previous = self._span, self._tail[-1:] if self._rows else clock[:1]
+        keys = span.cell(clock) if span.dated else clock
+        changes = not self._rows or keys[0] != (span.cell(previous) if span.dated else previous)[0]
+        firsts = np.flatnonzero(np.r_[changes, keys[1:] != keys[:-1]])
+        if not span.dated:
+            # A new time starts a period if the last one's rows reached a multiple of the size.
+            ties = np.r_[self._tie_start if self._rows else -1, self._rows + firsts]
+            firsts, self._tie_start = firsts[np.diff(ties // span.number) > 0], int(ties[-1])
+        self._firsts.append(self._rows + firsts)
+        self._times.append(clock[firsts])
+        self._before.append(np.where(firsts > 0, clock[firsts - 1], previous))
+        self._rows += len(clock)
+        self._tail = np.r_[self._tail, clock[-_TAIL:]][-_TAIL:]
+
+    def periods(self) -> Periods:
+        span, starts = self._span, np.concatenate(self._times)
+        bounds = np.concatenate([*self._firsts, [self._rows]])
+        if not span.dated:
+            return Periods(span, bounds, starts, np.r_[self._lasts(), self._tail[-1]] + 1)
+        cells = span.cell(starts)
+        return Periods(span, bounds, span.start(cells), span.start(cells + 1))
+
+    def horizon(self) -> int:
+        """When the rows end: a usual step after the last, or with its period if that is near."""
+        span, last, steps = self._span, self._tail[-1:], np.diff(np.unique(self._tail))
+        period_end = int(span.start(span.cell(last) + 1)[0])
+        if not len(steps):
+            return period_end
+        step, lasts = int(np.median(steps)), self._lasts()[-8:]
+        # Nights and weekends are gaps that every period has, so they do not make the last short.
+        slack = span.start(span.cell(lasts) + 1) - lasts
+        usual_slack = max(1.5 * step, float(np.quantile(slack, 0.75)) if len(slack) else 0)
+        return period_end if period_end - last[0] <= usual_slack else int(last[0]) + step
+
+    def last_is_partial(self) -> bool:
+        periods = self.periods()
+        if self._span.dated:
+            return bool(self.horizon() < periods.ends[-1])
+        return bool(periods.sizes[-1] < 0.9 * self._span.number)
+
+    def _lasts(self) -> Array:
+        """The last time of each period but the last."""
+        return np.concatenate(self._before)[1:]
+
+
 def cut(clock: Array, span: Span) -> Periods:
-    """Periods without rows do not exist, and rows that share a time are never parted."""
-    if span.dated:
-        cells = span.cell(clock)
-        firsts = np.flatnonzero(np.r_[True, cells[1:] != cells[:-1]])
-        starts, ends = span.start(cells[firsts]), span.start(cells[firsts] + 1)
-    else:
-        marks = np.searchsorted(clock, clock[span.number - 1 :: span.number], side="right")
-        firsts = np.unique(np.r_[0, marks[marks < len(clock)]])
-        starts = clock[firsts]
-        ends = clock[np.r_[firsts[1:], len(clock)] - 1] + 1
-    return Periods(span, np.r_[firsts, len(clock)], starts, ends)
+    (cutter := Cutter(span)).add(clock)
+    return cutter.periods()
 
 
-def cut_back(clock: Array, span: Span, end: int) -> Periods:
+def horizon_of(clock: Array, span: Span) -> int:
+    (cutter := Cutter(span)).add(clock)
+    return cutter.horizon()
+
+
+def cut_back(clock: Array, span: Span, end: float) -> Periods:
     """As `cut`, but counted back from `end`, so that the last period is a whole one."""
     if not span.dated:
         mirrored = cut(-clock[::-1], span)
         bounds = len(clock) - mirrored.bounds[::-1]
-        return Periods(span, bounds, clock[bounds[:-1]], clock[bounds[1:] - 1] + 1)
-    last = np.array([end])
+        return Periods(span, bounds, clock[bounds[:-1]], np.r_[clock[bounds[1:-1] - 1] + 1, end])
+    last = np.array([end := int(end)])
     # Months are uneven, so the count by their usual length can be one out.
     ages = (end - 1 - clock) // int(span.micros)
     if span.unit in _MONTHS:
@@ -147,34 +224,21 @@ def cut_back(clock: Array, span: Span, end: int) -> Periods:
     )
 
 
-def choose_span(clock: Array, dated: bool) -> Span:
+def choose_span(clocks: Iterable[Array], rows: int, dated: bool, week_start: int = 0) -> Span:
     """About fifty periods, unless that would leave them with only a handful of rows."""
-    wanted = float(np.clip(len(clock) / 40, 5, 50))
+    wanted = float(np.clip(rows / 40, 5, 50))
     if dated:
-        sample = clock[:: max(1, len(clock) // 100_000)]
-        spans = [
-            Span.parse(s)
-            for s in ["1y", "1q", "1mo", "1w", "1d", "12h", "6h", "1h", "10min", "1min"]
-        ]
+        step, seen, parts = max(1, rows // 100_000), 0, []
+        for clock in clocks:
+            parts.append(clock[-seen % step :: step].copy())
+            seen += len(clock)
+        sample = np.concatenate(parts)
+        spans = [Span(1, "y"), Span(1, "q"), Span(1, "mo"), Span(1, "w", week_start)]
+        spans += map(Span.parse, ["1d", "12h", "6h", "1h", "10min", "1min"])
         counts = np.array([len(np.unique(span.cell(sample))) for span in spans])
         best = int(np.argmin(np.abs(np.log(counts / wanted))))
         if counts[best] >= 4:
             return spans[best]
-    rows = max(1, int(len(clock) / wanted))
-    scale = 10 ** max(0, len(str(rows)) - 2)
-    return Span(rows // scale * scale, "rows")
-
-
-def horizon_of(clock: Array, span: Span) -> int:
-    """When the sorted rows end: a usual step after the last, or with its period if that is near."""
-    steps = np.diff(np.unique(clock[-100_000:]))
-    period_end = int(span.start(span.cell(clock[-1:]) + 1)[0])
-    if not len(steps):
-        return period_end
-    step = int(np.median(steps))
-    # Nights and weekends are gaps that every period has, so they do not make the last one short.
-    bounds = cut(clock, span).bounds[-9:-1]
-    lasts = clock[bounds[bounds > 0] - 1]
-    slack = span.start(span.cell(lasts) + 1) - lasts
-    usual_slack = max(1.5 * step, float(np.quantile(slack, 0.75)) if len(slack) else 0)
-    return period_end if period_end - clock[-1] <= usual_slack else int(clock[-1]) + step
+    size = max(1, int(rows / wanted))
+    scale = 10 ** max(0, len(str(size)) - 2)
+    return Span(size // scale * scale, "rows")

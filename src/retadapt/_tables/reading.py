@@ -3,17 +3,19 @@
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
+from retadapt._arrays import Array
 from retadapt._errors import InputError, listing, unknown
 from retadapt._tables import decoding, limits, sources
 from retadapt._tables.delimited import read_delimited
-from retadapt._tables.frames import is_pandas, to_polars
-from retadapt._tables.grid import FILE, LINE, fold, stack
+from retadapt._tables.frames import index_columns, is_arrow, is_pandas, to_polars
+from retadapt._tables.grid import FILE, LINE, POSITION, fold, stack
 from retadapt._tables.notes import Notes
 from retadapt._tables.records import is_json, read_json
 from retadapt._tables.workbooks import read_workbook
@@ -21,7 +23,8 @@ from retadapt._text import count
 
 __all__ = ["Dialect", "Names", "RawTable", "fold", "is_pandas", "read", "to_polars"]
 
-Names = str | Sequence[str] | None
+Name = str | int
+Names = Name | Iterable[Name] | None
 
 
 @dataclass(frozen=True)
@@ -37,24 +40,49 @@ class Dialect:
     # A name that the header holds, which tells it from title rows.
     target: str | None = None
 
+    def __post_init__(self) -> None:
+        for option in ("separator", "encoding", "date_format"):
+            if not isinstance(value := getattr(self, option), str | None):
+                raise InputError(f"--{option.replace('_', '-')} must be text, not {value!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+
 
 @dataclass
 class RawTable:
+    """`source` is the user's own frame, if there is one that models can take.
+
+    The columns `on_request` are features only if the user names them.
+    """
+
     frame: pl.DataFrame
     name: str
     separator: str | None = None
     notices: list[str] = field(default_factory=list)
     guessed_encoding: str | None = None
+    source: Any = None
+    from_index: frozenset[str] = frozenset()
+    on_request: frozenset[str] = frozenset()
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in self.frame.columns if name not in (LINE, FILE)]
+        return [name for name in self.frame.columns if name not in (LINE, FILE, POSITION)]
+
+    @property
+    def positions(self) -> Array:
+        """Each row's place in the whole input, of which this may be a part."""
+        if POSITION in self.frame.columns:
+            return self.frame[POSITION].to_numpy()
+        return np.arange(self.frame.height)
 
     def find(self, name: object) -> str:
         """The column of that name, give or take letter case and stray spaces."""
         if str(name) in self.columns:
             return str(name)
         matches = [column for column in self.columns if fold(column) == fold(str(name))]
+        if not matches and isinstance(name, int | np.integer) and not isinstance(name, bool):
+            numbered = [column for column in self.columns if column not in self.from_index]
+            matches = numbered[name : name + 1] if name >= 0 else []
         if len(matches) != 1:
             raise InputError(f"{unknown('column', name, self.columns)}{self._doubt()}")
         return matches[0]
@@ -62,7 +90,8 @@ class RawTable:
     def find_all(self, names: Names) -> list[str]:
         """Columns from a list or from text with commas, where a name may hold a comma itself."""
         if not isinstance(names, str):
-            return list(dict.fromkeys(map(self.find, () if names is None else names)))
+            several = names if isinstance(names, Iterable) else () if names is None else [names]
+            return list(dict.fromkeys(map(self.find, several)))
         pieces, found, known = names.split(","), [], set(map(fold, self.columns))
         while pieces:
             sizes = range(min(len(pieces), 10), 1, -1)
@@ -82,7 +111,7 @@ class RawTable:
 
     def place(self, row: int) -> str:
         if LINE not in self.frame.columns or self.frame[LINE][row] is None:
-            return f"row {row + 1:,}"
+            return f"row {(self.frame[POSITION][row] if POSITION in self.frame else row) + 1:,}"
         file = f" of {self.frame[FILE][row]}" if FILE in self.frame.columns else ""
         return f"line {self.frame[LINE][row]:,}{file}"
 
@@ -91,10 +120,23 @@ def read(source: Any, dialect: Dialect) -> RawTable:
     if isinstance(source, (str, os.PathLike)):
         table = _read_files(os.fspath(source), dialect)
     else:
-        table = RawTable(to_polars(source), "the table")
+        table = _read_frame(source)
         limits.check_shape(*table.frame.shape)
     if table.frame.is_empty():
         raise InputError(f"There are no rows in {table.name}.")
+    return table
+
+
+def _read_frame(source: Any) -> RawTable:
+    table = RawTable(to_polars(source), "the table")
+    if is_pandas(source):
+        table.from_index = frozenset(index_columns(source))
+        # An index of one level labels the rows, and is seldom meant as a feature.
+        table.on_request = table.from_index if source.index.nlevels == 1 else frozenset()
+    if not is_arrow(source):
+        table.source = (
+            source if is_pandas(source) or isinstance(source, np.ndarray) else table.frame
+        )
     return table
 
 

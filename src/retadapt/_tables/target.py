@@ -3,44 +3,44 @@
 import polars as pl
 
 from retadapt._arrays import Array
-from retadapt._errors import InputError, one_of
+from retadapt._errors import InputError
 from retadapt._tables import limits
 from retadapt._tables.numbers import ColumnReader
 
+CLASSES_WAY_OUT = "If the values are classes, add --task classification."
 
-def read_target(reader: ColumnReader, name: str, task: str | None) -> tuple[pl.Series, bool]:
-    """The values, and whether they are classes."""
-    task = task and one_of("task", task, ["regression", "classification"])
-    way_out = "If the values are classes, add --task classification."
+
+def is_numeric_target(reader: ColumnReader, name: str, task: str | None) -> bool:
     try:
-        values = reader.numbers(name, way_out, required=task == "regression")
+        return reader.numbers(name, CLASSES_WAY_OUT, required=task == "regression") is not None
     except InputError:
         if task != "classification":
             raise
-        values = None
-    values = reader.text(name) if values is None else values
-    if task:
-        return values, task == "classification"
-    known = values.drop_nulls()
-    if values.dtype == pl.String:
-        reason, classified = "is text", True
-    elif known.head(10_000).n_unique() <= 2 and known.n_unique() == 2:
-        reason, classified = "has two values", True
-    else:
-        reason, classified = "is a number", False
-    kind = "classification" if classified else "regression"
-    reader.raw.notices.append(f"The target {name!r} {reason}, so the task is {kind}.")
-    return values, classified
+        return False
 
 
-def encode_target(values: pl.Series, name: str, classified: bool) -> tuple[Array, Array | None]:
-    """Numbers and None, or each row's code and the sorted classes."""
-    if not classified:
-        return values.to_numpy(), None
-    distinct = values.unique().sort()
+def settle_classes(
+    distinct: pl.Series | None, name: str, task: str | None, notices: list[str]
+) -> pl.Series | None:
+    """The sorted classes, or None for regression. `distinct` is None for a plain quantity."""
+    if task is None:
+        reason, task = "is a number", "regression"
+        if distinct is not None and (distinct.dtype == pl.String or len(distinct) == 2):
+            reason = "is text" if distinct.dtype == pl.String else "has two values"
+            task = "classification"
+        notices.append(f"The target {name!r} {reason}, so the task is {task}.")
+    if distinct is None or task == "regression":
+        return None
     limits.check("classes", len(distinct), limits.CLASSES, "For a quantity, use --task regression.")
     if len(distinct) < 2:
         raise InputError(f"The target {name!r} has only one class, so there is nothing to learn.")
-    codes = distinct.search_sorted(values).cast(pl.Int64).to_numpy()
-    whole = distinct.dtype.is_float() and ((distinct % 1 == 0) & (distinct.abs() < 2**63)).all()
-    return codes, (distinct.cast(pl.Int64) if whole else distinct).to_numpy()
+    return distinct.sort()
+
+
+def class_codes(values: pl.Series, classes: pl.Series) -> Array:
+    return classes.search_sorted(values).cast(pl.Int64).to_numpy()
+
+
+def class_names(classes: pl.Series) -> Array:
+    whole = classes.dtype.is_float() and ((classes % 1 == 0) & (classes.abs() < 2**63)).all()
+    return (classes.cast(pl.Int64) if whole else classes).to_numpy()

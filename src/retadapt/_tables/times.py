@@ -1,7 +1,7 @@
 """Reads dates and times, in one column or several."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -9,12 +9,13 @@ import polars as pl
 from retadapt._arrays import Array
 from retadapt._errors import InputError, listing
 from retadapt._tables import dates
-from retadapt._tables.dates import PARTS, SECOND
+from retadapt._tables.dates import PARTS
 from retadapt._tables.grid import fold
 from retadapt._tables.numbers import ColumnReader
+from retadapt._tables.zones import DAY, HOUR, SECOND
 
-HOUR = 3600 * SECOND
-DAY = 24 * HOUR
+__all__ = ["DAY", "HOUR", "NEVER", "SECOND", "Spelling", "Times", "read_times", "stamp"]
+
 NEVER = np.iinfo(np.int64).max
 
 _ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d)?$"
@@ -23,83 +24,129 @@ _YEAR_FIRST = (
     r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:(?:[0-2]\d|3[01])(?:(?:[01]\d|2[0-4])(?:\d\d){0,2})?)?$"
 )
 _YEAR_LAST = r"^[1-3]?\d[0-3]\d(?:19|20)\d\d$"
-_FIRST, _LAST = (np.datetime64(year, "us").astype(np.int64) for year in ("1000", "10000"))
+_FIRST, _LAST = (np.datetime64(year, "us").astype(np.int64) for year in ("1000", "9999"))
+_END = np.datetime64("10000-01-02", "us").astype(np.int64)
+_MICROS = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1, "nanoseconds": 1e-3}
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """`form` is `stamps`, `parts`, `days`, `years`, a unit since 1970, or a bare `order`."""
+
+    form: str = "stamps"
+    date_format: str | None = None
 
 
 @dataclass(frozen=True)
 class Times:
-    """Microseconds on the local clock; or, if `dated` is false, numbers that only give an order."""
+    """Microseconds on the local clock; or, if `dated` is false, numbers that only give an order.
+
+    The rows that are `zoned` have an `offset` from UTC, which may be that of a named `zone`.
+    """
 
     clock: Array
     known: Array
     offset: Array | None = None
     dated: bool = True
-    date_format: str | None = None
+    spelling: Spelling = Spelling()
+    zoned: Array | None = None
+    zone: str | None = None
 
     def in_utc(self) -> "Times":
-        return Times(self.instant, self.known, np.zeros_like(self.clock), True, self.date_format)
+        return replace(self, clock=self.instant, offset=np.zeros_like(self.clock))
 
     @property
     def instant(self) -> Array:
         return self.clock if self.offset is None else self.clock - self.offset
 
 
-def read_times(reader: ColumnReader, columns: Sequence[str], need_dates: bool = False) -> Times:
+def read_times(
+    reader: ColumnReader,
+    columns: Sequence[str],
+    need_dates: bool = False,
+    spelling: Spelling | None = None,
+) -> Times:
+    """Without a `spelling`, it is worked out from all the rows."""
+    key = tuple(columns)
+    if isinstance(times := reader.remembered.pop(key, None), Times) and times.spelling == spelling:
+        return times
     if set(map(fold, columns)) == set(PARTS[: len(columns)]):
         columns = sorted(columns, key=lambda column: PARTS.index(fold(column)))
-    times = _read_times(reader, columns, need_dates)
-    outside = times.known & ((times.clock < _FIRST) | (times.clock >= _LAST))
-    if times.dated and outside.any():
-        raise InputError(
-            f"In {listing(columns)}, {reader.raw.place(int(outside.argmax()))} has a time outside "
-            "the years 1000 to 9999. Correct it, or leave it empty."
-        )
+    times = _read_times(reader, columns, need_dates, spelling)
+    if (
+        times.dated
+        and len(times.clock)
+        and not _FIRST <= times.clock.min() <= times.clock.max() < _LAST
+    ):
+        if (outside := (times.clock < _FIRST) | (times.clock >= _END)).any():
+            raise InputError(
+                f"In {listing(columns)}, {reader.raw.place(int(outside.argmax()))} has a time "
+                "outside the years 1000 to 9999. Correct it, or leave it empty."
+            )
+        real = times.clock < _LAST
+        reader.raw.notices.append(f"In {listing(columns)}, the year 9999 is taken as no time.")
+        zoned = None if times.zoned is None else times.zoned & real
+        times = replace(times, clock=times.clock * real, known=times.known & real, zoned=zoned)
+    if spelling is None:
+        reader.remembered[key] = times
     return times
 
 
 def label_arrivals(reader: ColumnReader, column: str, times: Times) -> Array:
     """When each label arrived, on the clock of its row."""
     labels = read_times(reader, [column], need_dates=True)
-    if not labels.dated:
-        raise InputError(f"The label time {column!r} must hold dates, like the time.")
     zoned = labels.offset is not None and times.offset is not None
     clock = times.clock + labels.instant - times.instant if zoned else labels.clock
     return np.where(labels.known, clock, NEVER)
 
 
-def _read_times(reader: ColumnReader, columns: Sequence[str], need_dates: bool) -> Times:
+def _read_times(
+    reader: ColumnReader, columns: Sequence[str], need_dates: bool, spelling: Spelling | None
+) -> Times:
     first = reader.raw.frame[columns[0]]
-    if len(columns) == 1 and first.dtype == pl.Datetime:
-        local = first.dt.replace_time_zone(None).dt.epoch("us")
-        zoned = getattr(first.dtype, "time_zone", None) is not None
-        return _times(local, local - first.dt.epoch("us") if zoned else None)
+    if len(columns) == 1 and isinstance(first.dtype, pl.Datetime):
+        local, zone = first.dt.replace_time_zone(None).dt.epoch("us"), first.dtype.time_zone
+        return replace(_times(local, local - first.dt.epoch("us") if zone else None), zone=zone)
     if len(columns) == 1 and first.dtype == pl.Date:
         return _times(first.dt.epoch("us"))
+    form = spelling and spelling.form
+    if len(columns) == 1 and first.dtype.is_numeric() and form not in (None, "stamps"):
+        return _from_numbers(reader.required(columns[0], ""), str(form))
     texts = [reader.text_of_values(column) for column in columns]
-    if reader.dialect.date_format is None:
+    if form != "stamps" and reader.dialect.date_format is None:
         numbers = texts[0].cast(pl.Float64, strict=False)
-        if texts[0].head(100).str.contains(",").any() and texts[0].str.contains(r"^[\d,]+$").all():
-            numbers = pl.Series(reader.numbers(columns[0], "", required=True)).alias(columns[0])
-        if (
-            numbers.null_count() == texts[0].null_count() < len(numbers)
-            and numbers.is_finite().all()
-        ):
-            if len(columns) == 1 and (times := _from_numbers(reader, numbers, need_dates)):
-                return times
-            if len(columns) > 1 and _within(numbers, 1000, 2999):
-                return _from_parts(reader, columns, texts)
+        commas = texts[0].str.contains(",", literal=True).any()
+        if commas and texts[0].str.contains(r"^[\d,]+$").all():
+            numbers = reader.required(columns[0], "").alias(columns[0])
+        if numbers.null_count() == texts[0].null_count() and numbers.is_finite().all():
+            if form is None and numbers.count():
+                parts = "parts" if _within(numbers, 1000, 2999) else None
+                form = _form_of(reader, numbers, need_dates) if len(columns) == 1 else parts
+            if form:
+                parted = form == "parts"
+                return (
+                    _from_parts(reader, columns, texts) if parted else _from_numbers(numbers, form)
+                )
+        elif form == "order":
+            reader.required(columns[0], "The time held plain numbers before.")
     if len(columns) == 2:  # A workbook stores a date as midnight, and a time on a day in 1899.
-        texts = [texts[0].str.strip_suffix(" 00:00:00"), texts[1].str.replace(r"^1899-\S+ ", "")]
+        midnight = texts[0].str.replace(r" 00:00:00(?:\.0+)?$", "")
+        texts = [midnight, texts[1].str.replace(r"^1899-\S+ ", "")]
     joined = pl.select(pl.concat_str(texts, separator=" ")).to_series()
-    return _from_text(reader, joined, listing(columns))
+    return _from_text(reader, joined, listing(columns), spelling)
 
 
-def _times(clock: pl.Series, offset: pl.Series | None = None, order: str | None = None) -> Times:
+def _times(
+    clock: pl.Series, offset: pl.Series | None = None, spelling: Spelling | None = None
+) -> Times:
+    known = clock.is_not_null().to_numpy()
     return Times(
         clock.fill_null(0).to_numpy(),
-        clock.is_not_null().to_numpy(),
+        known,
         None if offset is None else offset.fill_null(0).to_numpy(),
-        date_format=order,
+        spelling is None or spelling.form != "order",
+        spelling or Spelling(),
+        None if offset is None else known & offset.is_not_null().to_numpy(),
     )
 
 
@@ -107,28 +154,32 @@ def _within(numbers: pl.Series, low: float, high: float) -> bool:
     return numbers.is_between(low, high).all()
 
 
-def _from_numbers(reader: ColumnReader, numbers: pl.Series, need_dates: bool) -> Times | None:
+def _form_of(reader: ColumnReader, numbers: pl.Series, need_dates: bool) -> str | None:
     """Counts since 1970, workbook days, years or a bare order. None for digits that spell dates."""
     text = numbers.drop_nulls().cast(pl.Int64, strict=False).cast(pl.String)
+    text = text.filter(text != "99991231")
     if text.count() and any(text.str.contains(p).all() for p in (_YEAR_FIRST, _YEAR_LAST)):
         return None
-    for unit, micros in [
-        ("seconds", 1e6),
-        ("milliseconds", 1e3),
-        ("microseconds", 1),
-        ("nanoseconds", 1e-3),
-    ]:
+    for unit, micros in _MICROS.items():
         if _within(numbers * micros, 3e14, 5e15):
             reader.raw.notices.append(f"Times in {numbers.name!r} are {unit} since 1970.")
-            return _times((numbers * micros).round().cast(pl.Int64))
+            return unit
     if need_dates and _within(numbers, 20_000, 70_000):
         reader.raw.notices.append(f"Times in {numbers.name!r} are a spreadsheet's day numbers.")
-        return _times(((numbers - 25_569) * 86_400).round().cast(pl.Int64) * SECOND)
-    if need_dates and _within(numbers, 1000, 2999) and (numbers % 1 == 0).all():
-        return _times(
-            pl.select(pl.datetime(numbers.cast(pl.Int32), 1, 1)).to_series().dt.epoch("us")
-        )
-    return Times(numbers.fill_null(0).to_numpy(), numbers.is_not_null().to_numpy(), dated=False)
+        return "days"
+    years = need_dates and _within(numbers, 1000, 2999) and (numbers % 1 == 0).all()
+    return "years" if years else "order"
+
+
+def _from_numbers(numbers: pl.Series, form: str) -> Times:
+    if form == "years":
+        years = numbers.clip(1, 20_000).cast(pl.Int32)
+        numbers = pl.select(pl.datetime(years, 1, 1)).to_series().dt.epoch("us")
+    elif form != "order":
+        days = form == "days"
+        micros = ((numbers - 25_569) * 86_400).round() * SECOND if days else numbers * _MICROS[form]
+        numbers = micros.round().clip(-1e18, 1e18).cast(pl.Int64)
+    return _times(numbers, spelling=Spelling(form))
 
 
 def _from_parts(reader: ColumnReader, columns: Sequence[str], texts: list[pl.Series]) -> Times:
@@ -147,14 +198,16 @@ def _from_parts(reader: ColumnReader, columns: Sequence[str], texts: list[pl.Ser
     if "hour" in parts and texts[3].str.contains(":").any():
         date = pl.concat_str(texts[:3], separator="-")
         stamps = pl.select(pl.concat_str(date, texts[3], separator=" ")).to_series()
-        return _from_text(reader, stamps, listing(columns))
+        return replace(_from_text(reader, stamps, listing(columns)), spelling=Spelling("parts"))
     clock = dates.assemble(pl.DataFrame(parts).cast(pl.Int64, strict=False))
     _refuse_unread(reader, joined, clock, listing(columns))
-    return _times(clock)
+    return _times(clock, spelling=Spelling("parts"))
 
 
-def _from_text(reader: ColumnReader, text: pl.Series, name: str) -> Times:
-    given = reader.dialect.date_format
+def _from_text(
+    reader: ColumnReader, text: pl.Series, name: str, spelling: Spelling | None = None
+) -> Times:
+    given = (spelling and spelling.date_format) or reader.dialect.date_format
     if text.str.contains(_ISO).all() and not (given and given.startswith("%Y-%d")):
         full = text.str.replace("T", " ").str.replace(r"^(.{10})$", "${1} 00:00:00")
         clock = full.str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False).dt.epoch("us")
@@ -164,13 +217,13 @@ def _from_text(reader: ColumnReader, text: pl.Series, name: str) -> Times:
     if given and "%" in given:
         parsed = dates.by_pattern(distinct, given)
     else:
-        parsed, given = dates.by_fields(reader, distinct, name)
+        parsed, given = dates.by_fields(reader, distinct, name, given, guess=spelling is None)
     rows = text.to_frame("text").join(
         parsed.with_columns(text=distinct), on="text", how="left", maintain_order="left"
     )
     _refuse_unread(reader, text, rows["clock"], name)
     zoned = rows["offset"].null_count() < rows.height
-    return _times(rows["clock"], rows["offset"] if zoned else None, given)
+    return _times(rows["clock"], rows["offset"] if zoned else None, Spelling("stamps", given))
 
 
 def _refuse_unread(reader: ColumnReader, text: pl.Series, clock: pl.Series, name: str) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from retadapt._arrays import Array
 from retadapt._backtest.history import History, as_indices
-from retadapt._tables.features import Design
+from retadapt._tables.design import Design
 from retadapt._tables.table import Table
 
 # Older periods are not compared, so that a fit costs the same however long history grows.

@@ -9,7 +9,7 @@ import numpy as np
 from retadapt._arrays import Array
 from retadapt._backtest.history import Fit, History, as_indices
 from retadapt._tables.columns import Columns
-from retadapt._tables.features import Design
+from retadapt._tables.design import Design
 from retadapt._tables.table import Table
 
 Link = Callable[[Array, Array], Array]
