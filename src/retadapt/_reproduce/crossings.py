@@ -2,18 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
 
 from retadapt._compare.run import compare
-from retadapt._reproduce.evidence import Check, Line
+from retadapt._reproduce.evidence import Check, Line, line
 from retadapt._reproduce.tools import crossing, figures
 
 CAPTION = "Where a line passes zero, replay stops paying. A larger shift passes it sooner."
 
 
 def falling_crossings(
-    streams: Mapping[str, Any],
-    learner: Any,
+    streams: Mapping[str, object],
+    learner: object,
     durations: Sequence[int],
     seeds: int,
     jobs: int | None,
@@ -50,5 +49,5 @@ def falling_crossings(
                 f"TE's upper limit at {durations[-1]:,}, {name}", 0, highest[-1], relation="below"
             ),
         ]
-        lines.append(Line(name, durations, figures(result, "jtl", "te"), "marked", group))
+        lines.append(line(name, durations, figures(result, "jtl", "te"), "marked", group))
     return checks, lines

@@ -1,14 +1,18 @@
 """What a claim's test returns, and how a verdict follows from it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Literal
 
-VERDICTS = ("holds", "holds_with_correction", "fails")
+from msgspec import Struct
+
+from retadapt._arrays import Array
+
+Verdict = Literal["holds", "holds_with_correction", "fails", "skipped"]
+Relation = Literal["near", "above", "below"]
+Style = Literal["line", "dashed", "points", "marked", "region"]
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(Struct, frozen=True):
     """`measured` must be `near`, `above` or `below` the prediction, give or take the tolerance.
 
     Failing that, it may match our `corrected` prediction within the same tolerance.
@@ -20,10 +24,10 @@ class Check:
     tolerance: float = 0.0
     relative: bool = False
     corrected: float | None = None
-    relation: str = "near"
+    relation: Relation = "near"
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Verdict:
         if self._matches(self.predicted):
             return "holds"
         return (
@@ -33,28 +37,43 @@ class Check:
         )
 
     def _matches(self, expected: float) -> bool:
-        gap, slack = (
-            self.measured - expected,
-            self.tolerance * (abs(expected) if self.relative else 1),
-        )
+        gap = self.measured - expected
+        slack = self.tolerance * (abs(expected) if self.relative else 1)
         return bool(
             {"near": abs(gap) <= slack, "above": gap > -slack, "below": gap < slack}[self.relation]
         )
 
 
-@dataclass(frozen=True)
-class Line:
-    """`style` is `line`, `dashed`, `points`, `marked` or `region`. A `group` shares a colour."""
+class Line(Struct, frozen=True):
+    """One curve of a chart. Those of a `group` share a colour, and a missing value is null."""
 
     label: str
-    x: Any
-    y: Any
-    style: str = "line"
+    x: Sequence[float]
+    y: Sequence[float | None]
+    style: Style = "line"
     group: int = 0
 
 
-@dataclass(frozen=True)
-class Chart:
+def line(
+    label: str,
+    x: Array | Sequence[float],
+    y: Array | Sequence[float],
+    style: Style = "line",
+    group: int = 0,
+) -> Line:
+    return Line(label, list(x), list(y), style, group)
+
+
+class Cells(Struct, frozen=True, omit_defaults=True):
+    """A map with a name in each cell. Cells of one kind, by default of one name, share a colour."""
+
+    x: Sequence[float | str] = ()
+    y: Sequence[float | str] = ()
+    names: Sequence[Sequence[str]] = ()
+    kinds: Sequence[Sequence[int]] = ()
+
+
+class Chart(Struct, frozen=True):
     """A figure as data, so that a saved run can be drawn again. `cells` makes it a map."""
 
     x: str
@@ -62,18 +81,11 @@ class Chart:
     caption: str
     lines: Sequence[Line] = ()
     log: str = ""
-    cells: dict[str, Any] = field(default_factory=dict)
+    cells: Cells = Cells()
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(Struct, frozen=True):
     setting: str
     checks: Sequence[Check]
     chart: Chart
     remark: str = ""
-
-    def to_dict(self) -> dict[str, Any]:
-        """The claim's own figures are those of the first check with its worst verdict."""
-        checks = [asdict(check) | {"verdict": check.verdict} for check in self.checks]
-        worst = max(checks, key=lambda check: VERDICTS.index(check["verdict"]))
-        return {**asdict(self), **worst, "checks": checks}

@@ -1,15 +1,18 @@
 """The result of `reproduce`."""
 
 from collections import Counter
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
 
+import msgspec
+
+from retadapt._reproduce.evidence import Chart
 from retadapt._reproduce.figures import draw
+from retadapt._reproduce.findings import CheckResult, Finding
 from retadapt._results.parts import Grid, Picture
 from retadapt._results.result import Result
 from retadapt._text import count, figure, percent, sentence, series
 
-_PHRASES = {
+_PHRASES: dict[str, tuple[str, str]] = {
     "holds": ("holds", "hold"),
     "holds_with_correction": ("holds with a correction", "hold with a correction"),
     "fails": ("fails", "fail"),
@@ -26,7 +29,11 @@ class ReproduceResult(Result):
     @property
     def verdicts(self) -> dict[str, str]:
         """`holds`, `holds_with_correction`, `fails` or `skipped`, for each claim."""
-        return {claim["claim"]: claim["verdict"] for claim in self._data["claims"]}
+        return {claim.claim: claim.verdict for claim in self._findings}
+
+    @cached_property
+    def _findings(self) -> list[Finding]:
+        return msgspec.convert(self._data["claims"], list[Finding])
 
     def _answer(self) -> list[str]:
         tally = Counter(self.verdicts.values())
@@ -36,11 +43,11 @@ class ReproduceResult(Result):
             if tally[verdict]
         ]
         paragraphs = [f"Of {count(tally.total(), 'claim')}, {series(parts)}."]
-        for claim in self._data["claims"]:
-            if off := [check for check in claim["checks"] if check["verdict"] != "holds"]:
-                misses = "; ".join(f"{check['what']}: {_miss(check)}" for check in off)
-                opening = f"{claim['source']} {_PHRASES[claim['verdict']][0]} ({claim['claim']})."
-                paragraphs.append(f"{opening} {sentence(misses)}. {claim['remark']}".strip())
+        for claim in self._findings:
+            if off := [check for check in claim.checks if check.verdict != "holds"]:
+                misses = "; ".join(f"{check.what}: {_miss(check)}" for check in off)
+                opening = f"{claim.source} {_PHRASES[claim.verdict][0]} ({claim.claim})."
+                paragraphs.append(f"{opening} {sentence(misses)}. {claim.remark}".strip())
         return [
             *paragraphs,
             "Each tolerance is fixed in the claim's code, and each verdict is computed from it.",
@@ -49,12 +56,12 @@ class ReproduceResult(Result):
     def _grids(self) -> list[Grid]:
         rows = [
             [
-                f"{c['number']} {c['claim']}",
-                c["source"],
-                c["verdict"],
-                *(_values(c) if c["checks"] else "–––"),
+                f"{c.number} {c.claim}",
+                c.source,
+                c.verdict,
+                *(_values(c) if c.checks else "–––"),
             ]
-            for c in self._data["claims"]
+            for c in self._findings
         ]
         note = "A claim has several checks. Shown is the first with the claim's verdict."
         return [
@@ -68,34 +75,35 @@ class ReproduceResult(Result):
         ]
 
     def _pictures(self) -> dict[str, Picture]:
-        return {claim["claim"]: _picture(claim) for claim in self._data["claims"] if claim["chart"]}
+        return {
+            claim.claim: _picture(claim, claim.chart) for claim in self._findings if claim.chart
+        }
 
 
-def _picture(claim: dict[str, Any]) -> Picture:
+def _picture(claim: Finding, chart: Chart) -> Picture:
     rows = [
         [
-            check["what"],
-            check["verdict"].removeprefix("holds_").replace("_", " "),
+            check.what,
+            check.verdict.removeprefix("holds_").replace("_", " "),
             *_values(check),
-            figure(check["corrected"]),
+            figure(check.corrected),
         ]
-        for check in claim["checks"]
+        for check in claim.checks
     ]
     header = ["check", "verdict", "predicted", "measured", "within", "corrected"]
     return Picture(
-        f"{claim['number']}. {claim['statement']} ({claim['source']}): "
-        f"{_PHRASES[claim['verdict']][0]}",
-        f"{claim['chart']['caption']} {claim['remark']}",
-        partial(draw, claim["chart"]),
-        Grid("", header, rows, note=claim["setting"]),
+        f"{claim.number}. {claim.statement} ({claim.source}): {_PHRASES[claim.verdict][0]}",
+        f"{chart.caption} {claim.remark}",
+        partial(draw, chart),
+        Grid("", header, rows, note=claim.setting),
     )
 
 
-def _values(check: dict[str, Any]) -> list[str]:
-    sign = {"near": "", "above": "> ", "below": "< "}[check["relation"]]
-    tolerance = percent(check["tolerance"]) if check["relative"] else f"{check['tolerance']:.2g}"
-    return [sign + figure(check["predicted"]), figure(check["measured"]), tolerance]
+def _values(check: CheckResult) -> list[str]:
+    sign = {"near": "", "above": "> ", "below": "< "}[check.relation]
+    tolerance = percent(check.tolerance) if check.relative else f"{check.tolerance:.2g}"
+    return [sign + figure(check.predicted), figure(check.measured), tolerance]
 
 
-def _miss(check: dict[str, Any]) -> str:
-    return f"{figure(check['measured'])} measured against {figure(check['predicted'])}"
+def _miss(check: CheckResult) -> str:
+    return f"{figure(check.measured)} measured against {figure(check.predicted)}"

@@ -1,16 +1,15 @@
 """The `reproduce` function."""
 
 import importlib
-import json
 import os
 from collections.abc import Iterable
-from typing import Any
 
+import msgspec
 import numpy as np
 
 from retadapt._errors import MissingExtraError, one_of
+from retadapt._reproduce.findings import Finding, judged, skipped
 from retadapt._reproduce.result import ReproduceResult
-from retadapt._results.result import plain
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import progress_bar, quiet
 from retadapt._runs.store import open_store
@@ -24,7 +23,7 @@ def reproduce(
     claims: str | int | Iterable[str | int] | None = None,
     *,
     jobs: int | None = None,
-    scheduler: Any = None,
+    scheduler: object = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> ReproduceResult:
@@ -35,7 +34,9 @@ def reproduce(
     with open_store(out, "reproduce", {}) as store:
         store.check_extent(extent)
         found = {
-            n: json.loads(str(cell["json"])) for n in names for cell in store.read_cells(keys[n])
+            n: msgspec.json.decode(str(cell["json"]), type=Finding)
+            for n in names
+            for cell in store.read_cells(keys[n])
         }
         waiting = [name for name in reversed(names) if name not in found]
         # One claim gets all the cores; several get one each.
@@ -46,9 +47,11 @@ def reproduce(
         ):
             for index, row in workers.run(_test, waiting):
                 found[waiting[index]] = row
-                if row["verdict"] != "skipped":
+                if row.verdict != "skipped":
                     store.write_cell(
-                        keys[waiting[index]], "claim", {"json": np.array(json.dumps(row))}
+                        keys[waiting[index]],
+                        "claim",
+                        {"json": np.array(msgspec.json.encode(row).decode())},
                     )
                 advance(1)
         data = {
@@ -56,9 +59,7 @@ def reproduce(
             "claims": [found[name] for name in names],
             "settings": {"claims": names},
             "notices": [
-                f"Skipped {n}. {found[n]['remark']}"
-                for n in names
-                if found[n]["verdict"] == "skipped"
+                f"Skipped {n}. {found[n].remark}" for n in names if found[n].verdict == "skipped"
             ],
             "run": {"fixed": {}, "extent": extent},
         }
@@ -67,7 +68,7 @@ def reproduce(
     return result
 
 
-def _names(claims: Any) -> list[str]:
+def _names(claims: str | int | Iterable[str | int] | None) -> list[str]:
     given = str(claims).split(",") if isinstance(claims, (str, int)) else claims
     by_number = {str(number): name for number, name in enumerate(CLAIMS, 1)}
     words = [str(claim).strip() for claim in given or CLAIMS]
@@ -77,19 +78,10 @@ def _names(claims: Any) -> list[str]:
     return [name for name in CLAIMS if name in wanted]
 
 
-def _test(jobs: int | None, name: str) -> dict[str, Any]:
-    statement, source = CLAIMS[name]
-    row = {
-        "claim": name,
-        "number": list(CLAIMS).index(name) + 1,
-        "statement": statement,
-        "source": source,
-    }
+def _test(jobs: int | None, name: str) -> Finding:
     try:
         with quiet():
             module = importlib.import_module(f"retadapt._reproduce.claims.{name.replace('-', '_')}")
-            tested: dict[str, Any] = plain(row | module.test(jobs).to_dict())
+            return judged(name, module.test(jobs))
     except MissingExtraError as error:
-        nothing = dict.fromkeys(["predicted", "measured", "tolerance", "chart"])
-        return {**row, **nothing, "verdict": "skipped", "remark": str(error), "checks": []}
-    return tested
+        return skipped(name, str(error))

@@ -1,9 +1,10 @@
 """Measurements that several claims share."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from retadapt._agents.agent import Agent
 from retadapt._arrays import Array
@@ -24,25 +25,16 @@ REGIMES: dict[str, tuple[dict[str, float], int]] = {
 }
 
 
-def drift(tasks: int, **settings: Any) -> Drift:
-    return Drift(
-        **{
-            "tasks": tasks,
-            "spectrum": SPECTRUM,
-            "start_std": 1.0,
-            "noise_std": NOISE_STD,
-            **settings,
-        }
-    )
+drift = partial(Drift, spectrum=SPECTRUM, start_std=1.0, noise_std=NOISE_STD)
 
 
-def exact_risk(stream: Any, agent: str, duration: int | None, learner: Exact = EXACT) -> Array:
+def exact_risk(stream: Drift, agent: str, duration: int | None, learner: Exact = EXACT) -> Array:
     """Each task's ALE or, with no duration, its stationary risk."""
     risks: Array = live(stream, Agent(agent), learner._without_curves(), (0,), duration)["risk"][0]
     return risks
 
 
-def exact_instability(stream: Any, agent: str, learner: Exact = EXACT) -> Array:
+def exact_instability(stream: Drift, agent: str, learner: Exact = EXACT) -> Array:
     return exact_risk(stream, agent, None, learner) - exact_risk(stream, "itl", None, learner)
 
 
@@ -59,6 +51,6 @@ def crossing(result: CompareResult, key: str = "breakeven", agent: str = "jtl") 
     return float(row[key])
 
 
-def slope(x: Any, y: Any) -> float:
+def slope(x: ArrayLike, y: ArrayLike) -> float:
     """The exponent of a power law."""
     return float(np.polyfit(np.log(x), np.log(y), 1)[0])

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from importlib import resources
 from typing import Any, ClassVar, Self
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -184,6 +185,8 @@ def plain(value: Any) -> Any:
         return float(value) + 0.0 if math.isfinite(value) else None
     if value is None or type(value) in (str, int, bool):
         return value
+    if isinstance(value, msgspec.Struct):
+        return plain(msgspec.to_builtins(value, enc_hook=plain))
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, (np.ndarray, np.generic)):

@@ -145,10 +145,22 @@ CLAIMS = {
     "positive-transfer": ("One inequality marks out the region of positive transfer", "Eq. 94"),
     "displacement": ("Mean squared displacement has the exponents 0, 1 and 2", "Def. 33"),
     "window-scaling": ("A window's shift and instability follow the displacement", "Lemmas 34–36"),
-    "best-window": ("Under controlled drift, a window beats both ITL and JTL", "A.7"),
+    "best-window": ("Under controlled drift, a window that replays beats ITL and JTL", "A.7"),
     "forecasting": ("Forecasting the next task beats the best window", "retadapt's own"),
     "networks": ("A network has a critical duration, which falls as the shift grows", "images"),
     "control": ("A DQN has a critical duration, which falls as the shift grows", "control"),
+    "growth": ("JTL's instability grows as 1, k and k² in the three regimes", "Theorem 32"),
+    "diffusive-duration": ("On a random walk, the critical duration has a closed form", "Eq. 94"),
+    "optimal-window": ("The best window is unbounded, finite or 1, by regime", "Lemmas 34, 36"),
+    "fixed-samples": (
+        "With a few examples a task, the best window follows the regime",
+        "retadapt's own",
+    ),
+    "window-hessians": ("A window's shift is m(W)/W² with a Hessian for each task", "Lemma 34"),
+    "parametrisation": (
+        "A lazy network (NTK) has more instability than one under μP",
+        "deep linear",
+    ),
 }
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from retadapt._reproduce.evidence import Chart, Check, Evidence
+from retadapt._reproduce.evidence import Cells, Chart, Check, Evidence
 from retadapt._reproduce.tools import USUAL, drift, exact_risk
 
 _TASKS, _JITTER = 40, 0.3
@@ -12,7 +12,7 @@ _WINDOWS = np.array([1, 2, 4, 8, 16])
 
 def test(jobs: int | None) -> Evidence:
     agents = ["itl", "jtl", *(f"window:{window}" for window in _WINDOWS)]
-    streams = [drift(_TASKS, walk_std=walk, jitter_std=_JITTER) for walk in _WALKS]
+    streams = [drift(tasks=_TASKS, walk_std=walk, jitter_std=_JITTER) for walk in _WALKS]
     ale = np.array(
         [
             [[exact_risk(s, agent, n).mean() for agent in agents] for n in _DURATIONS]
@@ -29,14 +29,18 @@ def test(jobs: int | None) -> Evidence:
     longer = windows[..., 1:].min(axis=-1) < extremes
     return Evidence(
         f"{_TASKS} tasks on a random walk with jitter {_JITTER}, exact; {USUAL}.",
-        [Check("share of the map where a window beats ITL and JTL", 1, wins.mean(), 0.1)],
+        [
+            Check(
+                "share of the map where a window of W > 1 beats ITL and JTL", 1, longer.mean(), 0.1
+            )
+        ],
         Chart(
             "updates a task",
             "size of a step of the walk",
             "Each cell names the agent with the lowest ALE. W = 1 is a warm start, which replays "
             "nothing.",
-            cells={"x": _DURATIONS, "y": _WALKS, "names": names},
+            cells=Cells(_DURATIONS, _WALKS, names.tolist()),
         ),
-        f"The best window is W = 1 in {np.mean(best == 1):.0%} of the map. One that replays "
-        f"anything beats both extremes in {longer.mean():.0%}.",
+        f"The best window is W = 1 in {np.mean(best == 1):.0%} of the map, but that is a warm start "
+        f"and replays nothing. Counting it, a window beats both extremes in {wins.mean():.0%}.",
     )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from retadapt._compare.run import compare
-from retadapt._reproduce.evidence import Chart, Check, Evidence, Line
+from retadapt._reproduce.evidence import Chart, Check, Evidence, line
 from retadapt._reproduce.tools import EXACT, SAMPLED, USUAL, crossing, drift, figures
 
 # Any stronger, and the crossing nears one update, where whole durations cannot locate it.
@@ -13,7 +13,7 @@ _JITTERS = [0.15, 0.3, 0.6, 1.2]
 def test(jobs: int | None) -> Evidence:
     lemma, exact, sampled = [], [], []
     for jitter in _JITTERS:
-        stream = drift(8, jitter_std=jitter)
+        stream = drift(tasks=8, jitter_std=jitter)
         theory = compare(stream, agents="jtl", learner=EXACT, durations=1, jobs=1)
         lemma.append(crossing(theory, "asymptotic"))
         exact.append(crossing(theory) + 0.5)
@@ -33,7 +33,7 @@ def test(jobs: int | None) -> Evidence:
         for i, jitter in enumerate(_JITTERS)
     ]
     # With one optimum and ever noisier tasks, replay only steadies the learner, so I < 0.
-    steady = drift(8, noise_std=np.linspace(0.2, 1, 8))
+    steady = drift(tasks=8, noise_std=np.linspace(0.2, 1, 8))
     result = compare(steady, agents="jtl", learner=EXACT, durations=10 ** np.arange(7), jobs=1)
     instability = figures(result, "jtl", "instability")[0]
     checks.append(
@@ -52,9 +52,9 @@ def test(jobs: int | None) -> Evidence:
             "critical duration",
             "Where the points leave the dashed line, the lemma is off.",
             [
-                Line("Lemma 16", _JITTERS, lemma, "dashed", 1),
-                Line("exact", _JITTERS, exact),
-                Line("sampled", _JITTERS, sampled, "points"),
+                line("Lemma 16", _JITTERS, lemma, "dashed", 1),
+                line("exact", _JITTERS, exact),
+                line("sampled", _JITTERS, sampled, "points"),
             ],
             log="xy",
         ),

@@ -1,14 +1,14 @@
 """Lemma 15. Sampled runs give δ as a remainder, so the right-hand side comes from `exact`."""
 
 from retadapt._compare.run import compare
-from retadapt._reproduce.evidence import Chart, Check, Evidence, Line
+from retadapt._reproduce.evidence import Chart, Check, Evidence, line
 from retadapt._reproduce.tools import EXACT, SAMPLED, USUAL, drift, figures
 
 _DURATIONS, _SEEDS = [3, 10, 30, 100, 300], 4000
 
 
 def test(jobs: int | None) -> Evidence:
-    stream = drift(8, walk_std=0.3)
+    stream = drift(tasks=8, walk_std=0.3)
     exact = compare(stream, agents="jtl", learner=EXACT, durations=_DURATIONS, jobs=1)
     sampled = compare(
         stream,
@@ -36,10 +36,10 @@ def test(jobs: int | None) -> Evidence:
             "risk",
             "The sampled points should lie on the exact sum of the two dashed parts.",
             [
-                Line("transient gap", _DURATIONS, head_start, "dashed", 1),
-                Line("−instability", _DURATIONS, -instability, "dashed", 2),
-                Line("their sum", _DURATIONS, head_start - instability),
-                Line("sampled TE", _DURATIONS, te, "points"),
+                line("transient gap", _DURATIONS, head_start, "dashed", 1),
+                line("−instability", _DURATIONS, -instability, "dashed", 2),
+                line("their sum", _DURATIONS, head_start - instability),
+                line("sampled TE", _DURATIONS, te, "points"),
             ],
             log="x",
         ),

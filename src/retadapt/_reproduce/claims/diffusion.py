@@ -4,7 +4,7 @@ import numpy as np
 
 from retadapt import theory
 from retadapt._learners.exact.learner import Exact
-from retadapt._reproduce.evidence import Chart, Check, Evidence, Line
+from retadapt._reproduce.evidence import Chart, Check, Evidence, line
 from retadapt._reproduce.tools import BATCH, SPECTRUM, STEP, USUAL, drift, exact_instability
 
 _TASKS, _WALK = 200, 0.2
@@ -14,9 +14,9 @@ _SETTINGS = (SPECTRUM, _WALK**2, STEP, BATCH)
 def test(jobs: int | None) -> Evidence:
     checks, k = [], list(range(2, _TASKS + 1))
     paper = [theory.diffusive_instability(task, *_SETTINGS) for task in k]
-    lines = [Line("the paper", k, paper, "dashed", 2)]
+    lines = [line("the paper", k, paper, "dashed", 2)]
     for index, noise in enumerate(["additive", "regression"]):
-        stream = drift(_TASKS, walk_std=_WALK, noise=noise)
+        stream = drift(tasks=_TASKS, walk_std=_WALK, noise=noise)
         instability = exact_instability(stream, "jtl")
         # A vanishing step leaves the bias alone, so what a real step adds is ½ Tr(HΣ).
         spread = 2 * (instability - exact_instability(stream, "jtl", Exact(1e-9, BATCH)))
@@ -49,7 +49,7 @@ def test(jobs: int | None) -> Evidence:
                 0.01,
             ),
         ]
-        lines.append(Line(f"exact, {noise}", k, instability[1:], group=index))
+        lines.append(line(f"exact, {noise}", k, instability[1:], group=index))
     return Evidence(
         f"{_TASKS} tasks on a random walk, exact; {USUAL}.",
         checks,

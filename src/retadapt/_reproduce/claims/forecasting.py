@@ -5,7 +5,7 @@ import numpy as np
 from retadapt._agents.predictive.memory import Predictive
 from retadapt._arrays import Array
 from retadapt._compare.run import compare
-from retadapt._reproduce.evidence import Chart, Check, Evidence
+from retadapt._reproduce.evidence import Cells, Chart, Check, Evidence
 from retadapt._reproduce.tools import NOISE_STD, REGIMES, SAMPLED, USUAL, drift, figures
 from retadapt._text import series
 
@@ -24,7 +24,7 @@ def test(jobs: int | None) -> Evidence:
     ratios, shares = {}, {}
     for regime, settings in _DRIFTS.items():
         result = compare(
-            drift(_TASKS, **settings),
+            drift(tasks=_TASKS, **settings),
             agents=[*_WINDOWS, Predictive(last), "predictive"],
             learner=SAMPLED,
             durations=_DURATION,
@@ -49,12 +49,12 @@ def test(jobs: int | None) -> Evidence:
             "agent",
             "Each cell is excess ALE as a share of the best window's in hindsight. The lower row "
             "only estimates each optimum better; the step to the upper row is due to forecasting.",
-            cells={
-                "x": list(ratios),
-                "y": ["last optimum", "predictive"],
-                "names": [[f"{pair[row]:.2f}" for pair in ratios.values()] for row in (0, 1)],
-                "kinds": [[int(pair[row] >= 1) for pair in ratios.values()] for row in (0, 1)],
-            },
+            cells=Cells(
+                list(ratios),
+                ["last optimum", "predictive"],
+                [[f"{pair[row]:.2f}" for pair in ratios.values()] for row in (0, 1)],
+                [[int(pair[row] >= 1) for pair in ratios.values()] for row in (0, 1)],
+            ),
         ),
         "The share of the gain that is due to forecasting, and not to the better estimate, is "
         + series([f"{share:.0%} for {regime}" for regime, share in shares.items()])

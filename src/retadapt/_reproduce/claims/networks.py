@@ -1,6 +1,6 @@
 """A network's critical duration, on rotated and on permuted images."""
 
-from typing import Any
+from typing import TypedDict
 
 from retadapt._reproduce.crossings import CAPTION, falling_crossings
 from retadapt._reproduce.evidence import Chart, Evidence
@@ -12,9 +12,15 @@ _DEGREES, _BOXES = (5, 10), {"fashion-mnist": (10, 12), "digits": (4, 5)}
 _LEARNER = MLP(hidden=[16], step_size=0.1, batch_size=32)
 
 
+class _Images(TypedDict, total=False):
+    dataset: str
+    side: int
+    train_size: int
+
+
 def test(jobs: int | None) -> Evidence:
     """It downloads nothing, so without Fashion-MNIST it takes the digits."""
-    data: dict[str, Any] = {"dataset": "digits"}
+    data: _Images = {"dataset": "digits"}
     if installed_fashion_mnist():
         data = {"dataset": "fashion-mnist", "side": 14, "train_size": 20_000}
     turned = {f"{degrees}° a task": Rotated(degrees=degrees, **data) for degrees in _DEGREES}

@@ -7,7 +7,7 @@ and γ as 1/(2 − ηλ). ρ_μ is what is left of the slowest error after one t
 import numpy as np
 
 from retadapt import theory
-from retadapt._reproduce.evidence import Chart, Check, Evidence, Line
+from retadapt._reproduce.evidence import Chart, Check, Evidence, line
 from retadapt._reproduce.tools import (
     BATCH,
     INIT_STD,
@@ -43,7 +43,9 @@ def _margin(walk: float, duration: int) -> float:
 
 
 def test(jobs: int | None) -> Evidence:
-    streams = [drift(_TASK, walk_std=walk, start_std=INIT_STD, noise="additive") for walk in _WALKS]
+    streams = [
+        drift(tasks=_TASK, walk_std=walk, start_std=INIT_STD, noise="additive") for walk in _WALKS
+    ]
     true = np.array(
         [
             [exact_risk(s, "itl", n)[-1] > exact_risk(s, "jtl", n)[-1] for n in _DURATIONS]
@@ -70,8 +72,8 @@ def test(jobs: int | None) -> Evidence:
             "updates a task",
             "JTL beats ITL in the shaded region. Eq. 94 promises that up to the dashed line.",
             [
-                Line("true boundary", _WALKS, true_edge, "region"),
-                Line("Eq. 94", _WALKS, promised_edge, "dashed", 1),
+                line("true boundary", _WALKS, true_edge, "region"),
+                line("Eq. 94", _WALKS, promised_edge, "dashed", 1),
             ],
             log="xy",
         ),

@@ -6,7 +6,7 @@ from retadapt import theory
 from retadapt._agents.plan import Plan
 from retadapt._arrays import Array
 from retadapt._learners.sgd.learner import SGD
-from retadapt._reproduce.evidence import Chart, Check, Evidence, Line
+from retadapt._reproduce.evidence import Chart, Check, Evidence, line
 from retadapt._reproduce.tools import BATCH, NOISE_STD, slope
 from retadapt._streams.quadratic import Quadratic
 
@@ -60,9 +60,9 @@ def test(jobs: int | None) -> Evidence:
             "Tr Σ / step size",
             "Lyapunov's equation meets the recursion, and the samples, as the step shrinks.",
             [
-                Line("Lyapunov", _STEPS, lyapunov / _STEPS, "dashed", 1),
-                Line("recursion", _STEPS, discrete / _STEPS),
-                Line("sampled", _STEPS, sampled / _STEPS, "points"),
+                line("Lyapunov", _STEPS, lyapunov / _STEPS, "dashed", 1),
+                line("recursion", _STEPS, discrete / _STEPS),
+                line("sampled", _STEPS, sampled / _STEPS, "points"),
             ],
             log="x",
         ),

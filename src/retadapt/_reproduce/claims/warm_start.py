@@ -3,14 +3,14 @@
 import numpy as np
 
 from retadapt._compare.run import compare
-from retadapt._reproduce.evidence import Chart, Check, Evidence, Line
+from retadapt._reproduce.evidence import Chart, Check, Evidence, line
 from retadapt._reproduce.tools import EXACT, USUAL, crossing, drift, exact_risk, figures
 
 _DURATIONS = [1, 3, 10, 30, 100, 300, 1000]
 
 
 def test(jobs: int | None) -> Evidence:
-    stream = drift(20, jitter_std=0.3)
+    stream = drift(tasks=20, jitter_std=0.3)
     gap = np.mean(exact_risk(stream, "warm", 10**9) - exact_risk(stream, "itl", 10**9))
     against_itl, against_warm = (
         compare(
@@ -36,8 +36,8 @@ def test(jobs: int | None) -> Evidence:
             "Both curves end at minus the same instability, but the warm start takes away the "
             "head start.",
             [
-                Line("against ITL", _DURATIONS, figures(against_itl, "jtl", "te")),
-                Line("against warm", _DURATIONS, figures(against_warm, "jtl", "te"), group=1),
+                line("against ITL", _DURATIONS, figures(against_itl, "jtl", "te")),
+                line("against warm", _DURATIONS, figures(against_warm, "jtl", "te"), group=1),
             ],
             log="x",
         ),

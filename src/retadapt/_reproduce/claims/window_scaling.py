@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from retadapt import theory
 from retadapt._learners.exact.learner import Exact
-from retadapt._reproduce.evidence import Chart, Check, Evidence, Line
+from retadapt._reproduce.evidence import Chart, Check, Evidence, line
 from retadapt._reproduce.tools import REGIMES, SPECTRUM, USUAL, drift, exact_instability, slope
 
 _WINDOWS, _TASKS = [2, 4, 8, 16, 32, 64, 128], 200
@@ -25,9 +25,9 @@ def _shift(optima: np.ndarray, window: int) -> float:
 def test(jobs: int | None) -> Evidence:
     checks, lines, rng = [], [], np.random.default_rng(0)
     for index, (regime, (settings, exponent)) in enumerate(REGIMES.items()):
-        optima = drift(20_000, **settings).draw(rng).optima
+        optima = drift(tasks=20_000, **settings).draw(rng).optima
         shifts = [_shift(optima, window) for window in _WINDOWS[_LARGE]]
-        stream = drift(_TASKS, **settings)
+        stream = drift(tasks=_TASKS, **settings)
         by_task = [exact_instability(stream, f"window:{window}") for window in _WINDOWS]
         last = np.array([instability[-1] for instability in by_task])
         # A vanishing step leaves the bias alone, so what a real step adds is ½ Tr(HΣ).
@@ -53,7 +53,7 @@ def test(jobs: int | None) -> Evidence:
             ),
         ]
         displacement = [theory.mean_squared_displacement(stream, window) for window in _WINDOWS]
-        lines.append(Line(regime, _WINDOWS, last / displacement, group=index))
+        lines.append(line(regime, _WINDOWS, last / displacement, group=index))
     return Evidence(
         f"Windows of 16 to 128 tasks, since the lemmas are asymptotic; {USUAL}.",
         checks,
