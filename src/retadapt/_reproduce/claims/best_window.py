@@ -41,6 +41,6 @@ def test(jobs: int | None) -> Evidence:
             "nothing.",
             cells=Cells(_DURATIONS, _WALKS, names.tolist()),
         ),
-        f"The best window is W = 1 in {np.mean(best == 1):.0%} of the map, but that is a warm start "
-        f"and replays nothing. Counting it, a window beats both extremes in {wins.mean():.0%}.",
+        f"The best window is W = 1 in {np.mean(best == 1):.0%} of the map, but that is a warm "
+        f"start and replays nothing. Counting it, a window wins in {wins.mean():.0%}.",
     )

@@ -66,7 +66,7 @@ def test(jobs: int | None) -> Evidence:
         Chart(
             "window",
             "stationary risk above the least possible",
-            "Lines are least squares in closed form. Points are SGD, whose own noise adds a little.",
+            "Lines are least squares in closed form. Points are SGD, whose noise adds a little.",
             lines,
             log="xy",
         ),

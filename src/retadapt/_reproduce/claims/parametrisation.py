@@ -53,5 +53,6 @@ def test(jobs: int | None) -> Evidence:
             log="x",
         ),
         f"NTK has {min(every):.2f} to {max(every):.2f} times the instability of μP. The setting "
-        "is ours, since the paper's is not at hand.",
+        "is ours, since the paper's is not at hand. In it both students reach the same mean "
+        "teacher, so only their gradient noise can differ.",
     )
