@@ -1,5 +1,6 @@
 """An agent, and the names that stand for one."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +15,8 @@ from retadapt._errors import InputError, one_of, unknown
 # The parameters at a task's start are `keep` times the old ones plus `fresh` times a new draw.
 STARTS = {"keep": (1.0, 0.0), "reset": (0.0, 1.0), "shrink": (0.4, 0.1)}
 _START_LABELS = {"keep": "", "reset": ", from scratch", "shrink": ", shrink and perturb"}
+
+_WHAT_IT_DOES = ("memory", "start", "learner", "time", "correct")
 
 _PRESETS: dict[str, tuple[Any, str]] = {
     "itl": (Window(1), "reset"),
@@ -33,22 +36,54 @@ _FAMILIES: dict[str, tuple[Callable[..., Any], str]] = {
 
 @dataclass(frozen=True, init=False)
 class Agent:
-    """A memory and a start (`keep`, `reset` or `shrink`), with a name and learner if wanted.
+    """A memory, and what is done with it.
 
-    `memory` is a memory object or any agent's name, such as `"jtl"` or `"window:4+reset"`.
+    Parameters
+    ----------
+    memory : Memory or str
+        A memory, or any agent's name, such as ``"jtl"``, ``"window:4+reset"`` or
+        ``"decay:4+correct"``.
+    start : {"keep", "reset", "shrink"}, optional
+        In `compare`, what becomes of the parameters when a task begins.
+    name : str, optional
+        What results call the agent.
+    learner : Learner, optional
+        In `compare`, a learner for this agent alone.
+    time : bool, default=False
+        In `backtest`, give the model the period's place in time as a feature.
+    correct : bool, default=False
+        In `backtest`, add a small model of recent errors, fitted again each period.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> ra.Agent(ra.Window(4), start="reset").name
+    'window:4+reset'
+    >>> ra.Agent("jtl+correct", time=True).name
+    'jtl+time+correct'
     """
 
     memory: Any
     start: str
     name: str
     learner: Any
+    time: bool
+    correct: bool
     _title: str | None
 
     def __init__(
-        self, memory: Any, start: str | None = None, name: str | None = None, learner: Any = None
+        self,
+        memory: Any,
+        start: str | None = None,
+        name: str | None = None,
+        learner: Any = None,
+        *,
+        time: bool = False,
+        correct: bool = False,
     ) -> None:
+        suffixes: list[str] = []
         if isinstance(memory, str):
-            memory, stem, usual, written = _parse(memory)
+            memory, stem, usual, suffixes = _parse(memory)
         elif isinstance(memory, type) or not (
             hasattr(memory, "weights") or hasattr(memory, "_planner")
         ):
@@ -57,17 +92,25 @@ class Agent:
                 "method weights(ages)."
             )
         else:
-            stem, usual, written = memory_name(memory), "keep", None
+            stem, usual = memory_name(memory), "keep"
+        written = next((suffix for suffix in suffixes if suffix in STARTS), None)
         start = one_of("start", start or written or usual, STARTS)
         if name is not None and not str(name).strip():
             raise InputError("An agent's name cannot be empty.")
-        default_name = stem if start == usual else f"{stem}+{start}"
-        values = {"memory": memory, "start": start, "learner": learner, "_title": name}
-        for key, value in {**values, "name": str(name or default_name).lower()}.items():
+        added = {"time": time or "time" in suffixes, "correct": correct or "correct" in suffixes}
+        parts = [stem, *[start] * (start != usual), *(word for word, on in added.items() if on)]
+        values = {"memory": memory, "start": start, "learner": learner, "_title": name, **added}
+        for key, value in {**values, "name": str(name or "+".join(parts)).lower()}.items():
             object.__setattr__(self, key, value)
 
     def __repr__(self) -> str:
-        return f"Agent({self.memory!r}, start={self.start!r}, name={self.name!r})"
+        added = ", time=True" * self.time + ", correct=True" * self.correct
+        return f"Agent({self.memory!r}, start={self.start!r}, name={self.name!r}{added})"
+
+
+def given_name(agent: Agent) -> str | None:
+    """The name that the user chose, in their own letter case."""
+    return agent._title and str(agent._title)
 
 
 def agent_label(agent: Agent, timeline: Timeline) -> str:
@@ -80,10 +123,12 @@ def agent_label(agent: Agent, timeline: Timeline) -> str:
     return memory_label(agent.memory, timeline) + _START_LABELS[agent.start]
 
 
-def _parse(text: str) -> tuple[Any, str, str, str | None]:
-    """The memory, its name, the start that the name implies, and the start written after it."""
-    stem, plus, start = (part.strip() for part in text.lower().partition("+"))
-    written = one_of("start", start, STARTS) if plus else None
+def _parse(text: str) -> tuple[Any, str, str, list[str]]:
+    """The memory, its name, the start that the name implies, and the suffixes after it."""
+    stem, *suffixes = (part.strip() for part in re.split(r"\+(?!\d)", text.lower()))
+    written = [one_of("start or suffix", word, [*STARTS, "time", "correct"]) for word in suffixes]
+    if len(STARTS.keys() & written) > 1:
+        raise InputError(f"The agent {text!r} has two starts. Keep one.")
     if stem in _PRESETS:
         return _PRESETS[stem][0], stem, _PRESETS[stem][1], written
     family, *arguments = (part.strip() for part in stem.split(":"))
@@ -128,7 +173,7 @@ def line_up(given: Any, baseline: Any, *required: Agent) -> tuple[list[Agent], A
     agents: dict[str, Agent] = {}
     for agent in [base, *required, *listed]:
         other = agents.pop(agent.name, agent)
-        if (other.memory, other.start, other.learner) != (agent.memory, agent.start, agent.learner):
+        if any(getattr(other, key) != getattr(agent, key) for key in _WHAT_IT_DOES):
             raise InputError(f"Two different agents are called {agent.name!r}. Give one a name.")
         agents[agent.name] = agent
     return list(agents.values()), base
