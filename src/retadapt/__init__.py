@@ -15,6 +15,8 @@ _HOMES = {
     "CompareResult": "_compare.result",
     "DQN": "_learners.control.dqn",
     "Decay": "_agents.memories",
+    "DeepLinear": "_learners.sgd.deep_linear",
+    "Teacher": "_streams.teacher",
     "DiagnoseResult": "_diagnose.result",
     "Drift": "_streams.quadratic",
     "Exact": "_learners.exact.learner",
@@ -46,6 +48,7 @@ __all__ = [
     "CartPole",
     "CompareResult",
     "Decay",
+    "DeepLinear",
     "DiagnoseResult",
     "Drift",
     "Exact",
@@ -58,6 +61,7 @@ __all__ = [
     "ReproduceResult",
     "Reservoir",
     "Table",
+    "Teacher",
     "Window",
     "__version__",
     "backtest",
@@ -83,12 +87,14 @@ if _typing.TYPE_CHECKING:
     from retadapt._estimators import AdaptiveClassifier, AdaptiveRegressor
     from retadapt._learners.control.dqn import DQN
     from retadapt._learners.exact.learner import Exact
+    from retadapt._learners.sgd.deep_linear import DeepLinear
     from retadapt._learners.sgd.learner import SGD
     from retadapt._load import load
     from retadapt._reproduce.result import ReproduceResult
     from retadapt._reproduce.run import reproduce
     from retadapt._streams.cartpole import CartPole
     from retadapt._streams.quadratic import Drift, Quadratic
+    from retadapt._streams.teacher import Teacher
     from retadapt._tables.table import Table
 else:
 
