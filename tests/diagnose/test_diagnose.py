@@ -108,6 +108,7 @@ def test_many_classes_are_pooled_to_stay_cheap():
     assert result.regime == "stationary"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weeks", [3, 12])
 def test_the_command_saves_a_run_that_opens_again(tmp_path, weeks):
     drifting_frame(weeks).write_csv(path := tmp_path / "table.csv")
@@ -135,3 +136,21 @@ def test_refusals():
     with pytest.raises(ra.InputError, match=r"Too few periods.*longer period"):
         ra.diagnose(weekly(drifting_frame(rows=5)))
     assert "is for tables" in refusal("diagnose", "linear", "--target", "y")
+
+
+@pytest.mark.parametrize(
+    ("name", "order", "rate"),
+    [("bounded", "1", 1), ("periodic", "1", 1), ("diffusive", "k", 40), ("linear", "k²", 1600)],
+)
+def test_the_growth_rate_is_that_of_the_regime_at_the_last_task(name, order, rate):
+    result = ra.diagnose(name)
+    assert (result.to_dict()["growth_order"], result.growth_rate) == (order, rate)
+    assert f"ψ(k) = {order}\n" in result.summary()
+
+
+def test_too_few_tasks_have_no_growth_rate_and_few_examples_get_a_notice():
+    result = ra.diagnose(ra.Drift(tasks=5, spectrum=[1, 2], walk_std=1, samples=20))
+    assert result.growth_rate is None
+    assert any("With 20 a task, a longer memory may do better" in n for n in result.notices)
+    with pytest.raises(ra.InputError, match="is for streams of images or texts"):
+        ra.diagnose("linear", pretrained="any")

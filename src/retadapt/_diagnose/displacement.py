@@ -1,10 +1,9 @@
 """Mean squared displacement (Def. 33) with estimation noise removed, and its exponent."""
 
-from typing import Any
-
 import numpy as np
 
 from retadapt._arrays import Array
+from retadapt._diagnose.diagnosis import Lag
 from retadapt._diagnose.track import Track
 from retadapt._intervals import half_width
 
@@ -32,23 +31,20 @@ class Displacement:
             ]
         ).reshape(-1, len(self.curve))
 
-    def rows(self) -> list[dict[str, Any]]:
+    def rows(self) -> list[Lag]:
         """Up to half the record, past which few pairs are left."""
         margins, pairs = _margin(self._partial), np.bincount(self._lags)
         return [
-            {
-                "lag": lag,
-                "pairs": pairs[lag],
-                **_interval("displacement", self.curve[lag], margins[lag]),
-            }
+            Lag(lag, pairs[lag], *_interval(self.curve[lag], margins[lag]))
             for lag in range(1, len(self.curve) // 2 + 1)
             if pairs[lag]
         ]
 
-    def exponent(self) -> dict[str, float]:
+    def exponent(self) -> tuple[float, ...]:
+        """With the two ends of its interval."""
         partial = np.array([self._exponent(curve) for curve in self._partial])
-        found = _interval("exponent", self._exponent(self.curve), _margin(partial))
-        return {key: np.clip(value, _EXPONENTS[0], _EXPONENTS[-1]) for key, value in found.items()}
+        found = _interval(self._exponent(self.curve), float(_margin(partial)))
+        return tuple(np.clip(found, _EXPONENTS[0], _EXPONENTS[-1]).tolist())
 
     def _mean(self, kept: Array) -> Array:
         pairs = np.bincount(self._lags[kept])
@@ -75,5 +71,5 @@ def _margin(partial: Array) -> Array:
     return half_width((len(partial) - 1) * partial)
 
 
-def _interval(name: str, value: Any, margin: Any) -> dict[str, float]:
-    return {name: value, f"{name}_low": value - margin, f"{name}_high": value + margin}
+def _interval(value: float, margin: float) -> tuple[float, float, float]:
+    return value, value - margin, value + margin

@@ -1,7 +1,6 @@
 """The memory and the critical duration that the displacement predicts."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import toeplitz
@@ -10,6 +9,7 @@ from retadapt._agents.memories import AllHistory, Decay, Window
 from retadapt._arrays import Array
 from retadapt._diagnose.track import Track
 
+FixedMemory = AllHistory | Window | Decay
 _TRAINING_SHARE = 0.8  # compare holds out the rest of a table's rows.
 _DURATIONS = np.logspace(0, 9, 901)
 
@@ -24,13 +24,13 @@ class Descent:
     unit: float = 1.0
 
 
-def memories(periods: int, cycle: float | None) -> list[Any]:
+def memories(periods: int, cycle: float | None) -> list[FixedMemory]:
     sizes = {2**power for power in range(max(periods - 2, 1).bit_length())}
     sizes |= {round(cycle)} if cycle else set()
     return [AllHistory(), *map(Window, sorted(sizes)), *(Decay(2**power) for power in range(5))]
 
 
-def next_period_excess(memory: Any, curve: Array, noise: float) -> float:
+def next_period_excess(memory: FixedMemory, curve: Array, noise: float) -> float:
     """The loss above the next period's optimum, averaged over the lengths that history has had.
 
     With shares w by age, it is Σ w_a m(a + 1) − ½ Σ w_a w_b m(a − b) + noise Σ w_a².
@@ -43,7 +43,7 @@ def next_period_excess(memory: Any, curve: Array, noise: float) -> float:
     return float(excess[min(1, len(excess) - 1) :].mean())
 
 
-def critical_duration(track: Track, curve: Array, noise: float, descent: Descent) -> float | None:
+def critical_duration(track: Track, curve: Array, noise: float, descent: Descent) -> int | None:
     """Where `itl`'s transient (Lemma 18) has fallen to `jtl`'s instability, as in Lemma 16."""
     tasks = np.arange(1, len(curve) + 1)
     scatter = _scatter(np.ones(len(curve)), curve)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from retadapt._arrays import Array
+from retadapt._diagnose.diagnosis import Regime
 from retadapt._diagnose.evidence import Process
 from retadapt._diagnose.track import Track
 
@@ -36,16 +36,13 @@ class Cycle:
         return np.c_[np.sin(angles), np.cos(angles)]
 
 
-def find_regime(track: Track) -> dict[str, Any]:
+def find_regime(track: Track) -> Regime:
     """The likeliest regime, the probability of each, and the cycle if one is likelier than not."""
-    found: dict[str, Any] = dict.fromkeys(
-        ["regime", "probabilities", "cycle", "cycle_low", "cycle_high", "cycle_probability"]
-    )
     if len(track.periods) < LEAST_PERIODS:
-        return found
+        return Regime()
     if track.surplus == -np.inf:
         chances = dict.fromkeys(REGIMES, 0.0) | {"stationary": 1.0}
-        return found | {"regime": "stationary", "probabilities": chances, "cycle_probability": 0.0}
+        return Regime("stationary", chances, cycle_probability=0.0)
 
     periods, points = track.periods, _moving(track.points)
     weight = _independent_share(points)
@@ -72,10 +69,10 @@ def find_regime(track: Track) -> dict[str, Any]:
         if cycle:
             by_cycle[cycle] += share
     regime, cyclic = max(chances, key=chances.__getitem__), min(sum(by_cycle.values()), 1.0)
-    found |= {"regime": regime, "probabilities": chances, "cycle_probability": cyclic}
     if regime == "periodic" or (cyclic > 0.5 and regime != "stationary"):
-        found |= _length(max(by_cycle, key=by_cycle.__getitem__), rough)
-    return found
+        best = max(by_cycle, key=by_cycle.__getitem__)
+        return Regime(regime, chances, *_length(best, rough), cyclic)
+    return Regime(regime, chances, cycle_probability=cyclic)
 
 
 def _moving(points: Array) -> Array:
@@ -124,8 +121,8 @@ def _cycles(periods: Array) -> list[Cycle]:
     ]
 
 
-def _length(best: Cycle, rough: dict[Cycle, float]) -> dict[str, float]:
-    """The lengths near the best that a likelihood-ratio test at 95% would keep."""
+def _length(best: Cycle, rough: dict[Cycle, float]) -> tuple[float, float, float]:
+    """The best length, and the least and most that a likelihood-ratio test at 95% would keep."""
     kept = [
         cycle.length
         for cycle, evidence in rough.items()
@@ -133,4 +130,4 @@ def _length(best: Cycle, rough: dict[Cycle, float]) -> dict[str, float]:
     ]
     low, high, nearest = round(min(kept), 1), round(max(kept), 1), round(best.length)
     length = nearest if low <= nearest <= high else round(best.length, 1)
-    return {"cycle": length, "cycle_low": low, "cycle_high": high}
+    return length, low, high

@@ -1,12 +1,25 @@
 """The result of `diagnose`."""
 
+from functools import cached_property
+
 from retadapt._diagnose import figures, words
+from retadapt._diagnose.diagnosis import Diagnosis
 from retadapt._results.parts import Grid, Picture
 from retadapt._results.result import Result
 
 
 class DiagnoseResult(Result):
-    """How a stream drifts. Frames go by `lag`, `period`, `pair`, `feature` or `agent`."""
+    """How a stream drifts, as `diagnose` returns it.
+
+    Its frames go by `lag`, `period`, `pair`, `feature` or `agent`.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> result = ra.diagnose("periodic")
+    >>> result.regime, result.cycle, result.growth_rate
+    ('periodic', 4, 1.0)
+    """
 
     _KIND = "diagnose"
     _ROWS = ("lag", "displacement")
@@ -14,31 +27,37 @@ class DiagnoseResult(Result):
     @property
     def regime(self) -> str | None:
         """`stationary`, `bounded`, `diffusive`, `linear` or `periodic`; None if too few periods."""
-        regime: str | None = self._data["regime"]
-        return regime
+        return self._found.regime
 
     @property
     def exponent(self) -> float | None:
         """The power of the lag by which mean squared displacement grows; None without drift."""
-        exponent: float | None = self._data["exponent"]
-        return exponent
+        return self._found.exponent
+
+    @property
+    def growth_rate(self) -> float | None:
+        """The regime's ψ(k) at the last period k: 1, k or k². None if there are too few periods."""
+        return self._found.growth_rate
 
     @property
     def cycle(self) -> float | None:
         """After how many periods the drift repeats, if it does."""
-        cycle: float | None = self._data["cycle"]
-        return cycle
+        return self._found.cycle
 
     @property
     def memory(self) -> str:
         """The agent that the theory favours: a first guess, which `backtest` overrules."""
-        return str(self._data["memory"])
+        return self._found.memory
+
+    @cached_property
+    def _found(self) -> Diagnosis:
+        return Diagnosis.from_json(self._data)
 
     def _answer(self) -> list[str]:
-        return words.answer(self._data)
+        return words.answer(self._found)
 
     def _grids(self) -> list[Grid]:
-        return words.grids(self._data)
+        return words.grids(self._found)
 
     def _pictures(self) -> dict[str, Picture]:
-        return figures.pictures(self._data, self._frames)
+        return figures.pictures(self._found, self._frames)

@@ -1,20 +1,22 @@
-"""What `diagnose` needs of a table or a quadratic stream."""
+"""What `diagnose` needs of each kind of stream."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Purpose, generator
-from retadapt._diagnose.fits import TableFits
+from retadapt._diagnose.diagnosis import Start
+from retadapt._diagnose.fits import Fits
 from retadapt._diagnose.guesses import Descent
+from retadapt._diagnose.rows import feature_rows, table_rows
 from retadapt._diagnose.track import Track, quadratic_track
 from retadapt._errors import InputError, whole
 from retadapt._learners.exact.learner import Exact
 from retadapt._learners.stability import default_step, step_limit
 from retadapt._streams.quadratic import Drift, Quadratic
-from retadapt._streams.stream import About
+from retadapt._streams.stream import About, about
 from retadapt._studies.study import Study
 from retadapt._tables import limits
 from retadapt._tables.table import Table, dataset_of
@@ -22,6 +24,7 @@ from retadapt._text import series
 from retadapt.theory import variance_step_limit
 
 _MOST_DIMENSIONS = 2000
+_MOST_EXAMPLES = 40_000
 
 
 @dataclass(frozen=True)
@@ -31,35 +34,36 @@ class Source:
     about: About
     track: Track
     descent: Descent
-    starts: list[Any]
+    starts: Sequence[Start]
     unit: str
 
 
-def check_kind(stream: Any) -> None:
+def check_kind(stream: object, pretrained: str | None) -> None:
+    if hasattr(stream, "_examples"):
+        return
     if not isinstance(stream, (Table, Quadratic, Drift)):
         raise InputError(
-            f"diagnose reads tables and quadratic or drift streams, not {type(stream).__name__}. "
-            "Wrap a frame in Table(frame, target=…); for other streams, use compare."
+            "diagnose reads tables, images, texts and quadratic or drift streams, not "
+            f"{type(stream).__name__}. Wrap a frame in Table(frame, target=…); for other streams, "
+            "use compare."
         )
+    if pretrained is not None:
+        raise InputError("--pretrained is for streams of images or texts. Leave it out.")
 
 
-def read(study: Study, notices: list[str]) -> Source:
-    return (_table if isinstance(study.stream, Table) else _quadratic)(study, notices)
+def read(study: Study, pretrained: str | None, notices: list[str]) -> Source:
+    if isinstance(study.stream, Table):
+        return _table(study, notices)
+    if isinstance(study.stream, (Quadratic, Drift)):
+        return _quadratic(study, notices)
+    return _features(study, pretrained, notices)
 
 
 def _table(study: Study, notices: list[str]) -> Source:
     data = dataset_of(study.stream)
     if unused := [role.replace("_", " ") for role in data.roles]:
         notices.append(f"diagnose ignores the {series(unused)}; only backtest uses that.")
-    fits, periods = TableFits(data, notices), data.periods
-    model, usual = fits.model, _usual_learner(study)
-    limit = min(
-        variance_step_limit(
-            np.maximum(np.linalg.eigvalsh(model.steepest * x.T @ x / len(x)), 1e-12),
-            usual.batch_size,
-        )
-        for x, _ in fits.parts
-    )
+    fits, periods = Fits(table_rows(data, notices)), data.periods
     clocks = (periods.starts, periods.ends) if data.dated else (None, None)
     regression = data.task == "regression"
     return Source(
@@ -70,15 +74,41 @@ def _table(study: Study, notices: list[str]) -> Source:
             data.settings(),
         ),
         fits.track(),
-        _descent(usual, limit, model.loss_per_objective * fits.target_scale**2),
+        _fitted_descent(study, fits),
         [data.moment(start) for start in periods.starts],
         data.target if regression else f"the log-odds of {data.target}",
     )
 
 
+def _features(study: Study, pretrained: str | None, notices: list[str]) -> Source:
+    from retadapt.torch._learners.features import task_features
+
+    known = about(study.stream)
+    tasks = len(known.timeline.lengths)
+    most = int(np.clip(_MOST_EXAMPLES // tasks, 100, 2000))
+    found = task_features(study.stream, pretrained, most)
+    fits = Fits(feature_rows(found, notices))
+    return Source(
+        replace(
+            known,
+            metric="log loss" if found.classes else "mean squared error",
+            settings=known.settings | {"pretrained": pretrained},
+        ),
+        fits.track(),
+        _fitted_descent(study, fits),
+        range(1, tasks + 1),
+        "the log-odds of a class" if found.classes else "the prediction",
+    )
+
+
 def _quadratic(study: Study, notices: list[str]) -> Source:
     stream, usual = study.stream, _usual_learner(study)
-    about = stream._about()
+    known = about(stream)
+    if stream.samples:
+        notices.append(
+            f"The first guesses suppose unlimited examples. With {stream.samples:,} a task, a "
+            "longer memory may do better; compare finds out."
+        )
     if isinstance(stream, Drift):
         seed = whole("first_seed", study.first_seed or 0, 0)
         notices.append(f"Each seed draws its own optima, and these are those of seed {seed}.")
@@ -86,7 +116,7 @@ def _quadratic(study: Study, notices: list[str]) -> Source:
     limits.check("dimensions for diagnose", stream.optima.shape[1], _MOST_DIMENSIONS, "Use fewer.")
     descent = _descent(usual, step_limit(stream, usual.batch_size))
     tasks = list(range(1, len(stream.optima) + 1))
-    return Source(about, quadratic_track(stream), descent, tasks, "the prediction")
+    return Source(known, quadratic_track(stream), descent, tasks, "the prediction")
 
 
 def _usual_learner(study: Study) -> Exact:
@@ -94,6 +124,18 @@ def _usual_learner(study: Study) -> Exact:
     keys = study.learner if study.learner.get("kind", "sgd") in ("sgd", "exact") else {}
     names = [name for name in ("step_size", "batch_size", "init_std") if name in keys]
     return Exact(**{name: keys[name] for name in names if not isinstance(keys[name], list)})
+
+
+def _fitted_descent(study: Study, fits: Fits) -> Descent:
+    model, usual = fits.model, _usual_learner(study)
+    limit = min(
+        variance_step_limit(
+            np.maximum(np.linalg.eigvalsh(model.steepest * x.T @ x / len(x)), 1e-12),
+            usual.batch_size,
+        )
+        for x, _ in fits.parts
+    )
+    return _descent(usual, limit, model.loss_per_objective * fits.target_scale**2)
 
 
 def _descent(learner: Exact, limit: float, unit: float = 1.0) -> Descent:

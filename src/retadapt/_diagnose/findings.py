@@ -1,0 +1,106 @@
+"""From a stream's track to its diagnosis, its frames and what to be wary of."""
+
+import numpy as np
+import polars as pl
+from msgspec.structs import asdict
+
+from retadapt._agents.memories import memory_label
+from retadapt._diagnose import guesses
+from retadapt._diagnose.changes import find_changes
+from retadapt._diagnose.diagnosis import (
+    Candidate,
+    Change,
+    DescentSettings,
+    Diagnosis,
+    Movement,
+    Settings,
+    Terms,
+)
+from retadapt._diagnose.displacement import Displacement
+from retadapt._diagnose.regime import find_regime
+from retadapt._diagnose.sources import Source
+from retadapt._diagnose.track import MOST_PERIODS
+from retadapt.theory import growth_rate
+
+_AMPLE_PERIODS = 20
+_ORDERS = {"diffusive": "k", "linear": "k²"}
+
+
+def diagnosis_of(source: Source) -> Diagnosis:
+    track, about, descent = source.track, source.about, source.descent
+    found, displacement = find_regime(track), Displacement(track)
+    exponent, low, high = displacement.exponent() if found.drifts else (None, None, None)
+    # What is left of a stationary track's displacement is chance, and must not steer the guesses.
+    curve, noise = np.maximum(displacement.curve, 0) * found.drifts, track.usual_noise
+    memories = guesses.memories(len(curve), found.cycle)
+    excesses = [guesses.next_period_excess(memory, curve, noise) for memory in memories]
+    duration = guesses.critical_duration(track, curve, noise, descent) if found.drifts else None
+    return Diagnosis(
+        source=about.description,
+        periods=len(track.periods),
+        **asdict(found),
+        exponent=exponent,
+        exponent_low=low,
+        exponent_high=high,
+        growth_order=_ORDERS.get(found.regime, "1") if found.regime else None,
+        growth_rate=growth_rate(found.regime, len(source.starts)) if found.regime else None,
+        memory=memories[np.argmin(excesses) if found.drifts else 0].name,
+        critical_duration=duration,
+        changes=[
+            Change(source.starts[track.periods[at]], size)
+            for at, size in (find_changes(track.points) if found.drifts else [])
+        ],
+        features=[Movement(*pair) for pair in sorted(track.movement, key=lambda pair: -pair[1])],
+        noise=noise,
+        displacement=displacement.rows(),
+        memories=[
+            Candidate(
+                memory.name, memory_label(memory, about.timeline), excess if found.regime else None
+            )
+            for memory, excess in zip(memories, excesses, strict=True)
+        ],
+        terms=Terms(
+            about.timeline.noun,
+            about.metric,
+            source.unit,
+            about.timeline.words(found.cycle) if found.cycle else None,
+        ),
+        settings=Settings(
+            about.settings, DescentSettings(descent.step_size, descent.batch_size, descent.init_std)
+        ),
+    )
+
+
+def frames(source: Source, found: Diagnosis) -> dict[str, pl.DataFrame]:
+    track = source.track
+    starts = pl.Series([source.starts[period] for period in track.periods], strict=False)
+    fitted, scored = np.indices(track.losses.shape).reshape(2, -1)
+    steps = np.r_[np.nan, np.sum(np.diff(track.points, axis=0) ** 2, axis=1)]
+    pairs = {
+        "fitted": starts.gather(fitted),
+        "scored": starts.gather(scored),
+        "loss": track.losses.ravel(),
+    }
+    memories = [asdict(row) for row in found.memories]
+    return {
+        "period": pl.DataFrame({"start": starts, "step": steps, "noise": track.noise}),
+        "pair": pl.DataFrame(pairs),
+        "feature": pl.DataFrame([asdict(row) for row in found.features]),
+        "agent": pl.DataFrame(memories, schema_overrides={"excess": pl.Float64}),
+    }
+
+
+def cautions(source: Source, found: Diagnosis) -> list[str]:
+    notices, noun = [], found.terms.period
+    if found.periods == MOST_PERIODS < len(source.starts):
+        notices.append(f"Only the last {MOST_PERIODS:,} {noun}s are read.")
+    if found.regime and found.periods < _AMPLE_PERIODS:
+        notices.append(f"With under {_AMPLE_PERIODS} {noun}s, regimes are hard to tell apart.")
+    step = found.displacement[0].displacement if found.exponent else None
+    if found.exponent and not np.isnan(found.exponent) and (step or 0) < 0.05 * found.noise:
+        way_out = " A longer --period gives each fit more rows." * found.of_table
+        notices.append(
+            f"Noise hides the drift from one {noun} to the next, so the exponent and the critical "
+            f"duration may be too high.{way_out}"
+        )
+    return notices
