@@ -8,6 +8,7 @@ import numpy as np
 
 from retadapt._arrays import Array
 from retadapt._backtest.metric.definition import Metric, Pooled, Score
+from retadapt._errors import for_caller
 
 Function = Callable[..., float]
 RESAMPLES = 200
@@ -24,7 +25,8 @@ def from_function(
     if greater_is_better is None:
         greater_is_better = _rises(pooled, sample_y, classes)
     if greater_is_better is None:
-        notices.append(f"Lower {name} is taken to be better. If not, add --greater-is-better.")
+        advice = for_caller("If not, add --greater-is-better.")
+        notices.append(f"Lower {name} is taken to be better. {advice}")
     return Metric(
         name,
         name,
