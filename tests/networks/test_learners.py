@@ -260,7 +260,7 @@ def test_mlp_on_a_table_reports_the_targets_units():
         ),
         (MLP(step_size=1e30), "NaN or infinite in task 1"),
         (Network(small, loss=lambda out, y: 1 / 0), "task 1. ZeroDivisionError"),
-        (ra.SGD(), "Use --learner mlp"),
+        (ra.SGD(), "Use .*learner.*mlp"),
     ],
 )
 def test_a_faulty_learner_is_named(digits, learner, words):
@@ -273,7 +273,7 @@ def test_refusals_on_the_command_line():
     assert "Unknown device" in refusal("compare", "rotated", "--device", "gpu")
     assert "cnn needs images" in refusal("compare", "flights", "--learner", "cnn")
     assert "Use --learner mlp" in refusal("compare", "linear", "--agents", "ewc")
-    assert "Use --learner sgd" in refusal("compare", "rotated", "--agents", "predictive")
+    assert "Use --learner sgd" in refusal("compare", "cartpole", "--agents", "predictive")
     assert "Did you mean 'fashion-mnist'" in refusal("compare", "split", "--dataset", "fashion")
 
 

@@ -101,7 +101,7 @@ def test_held_out_rows_and_later_periods_never_reach_a_plan(classes):
 
 def test_drift_settings_and_later_optima_never_reach_a_plan():
     drift = small_drift(tasks=8, trend=0.2)
-    optima = drift._optima(np.random.default_rng([3, 1, 0]))
+    optima = drift.draw(np.random.default_rng([3, 1, 0])).optima
     spoiled = np.vstack([optima[:5], -optima[5:]])
     bare, changed = (
         ra.Quadratic(o, spectrum=drift.spectrum, noise_std=0.5) for o in (optima, spoiled)

@@ -1,7 +1,6 @@
 """The baselines of continual learning that are not a weight for each age."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from retadapt._text import count, percent
 _USUAL_STRENGTHS = {"ewc": 10, "l2init": 0.01}
 
 
-def _checked_share(share: Any) -> float:
+def _checked_share(share: float) -> float:
     if positive("The current task's share", share) >= 1:
         raise InputError(f"The current task's share lies between 0 and 1, not {share!r}.")
     return float(share)
@@ -22,7 +21,19 @@ def _checked_share(share: Any) -> float:
 
 @dataclass(frozen=True)
 class Replay:
-    """A fixed `share` of samples from the current task, and the rest from all before it."""
+    """A fixed share of samples from the current task, and the rest from all before it.
+
+    Parameters
+    ----------
+    share : float
+        The current task's share, between 0 and 1.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> ra.Agent(ra.Replay(0.8)).name
+    'replay:0.8'
+    """
 
     share: float = 0.5
 
@@ -31,6 +42,7 @@ class Replay:
 
     @property
     def name(self) -> str:
+        """The agent's name in results."""
         return f"replay:{self.share}"
 
     def _label(self, timeline: Timeline) -> str:
@@ -42,7 +54,21 @@ class Replay:
 
 @dataclass(frozen=True)
 class Reservoir:
-    """As `Replay`, but of past tasks it keeps only `size` examples, each as likely as any other."""
+    """As `Replay`, but it keeps only some examples of past tasks, each as likely as any other.
+
+    Parameters
+    ----------
+    size : int
+        How many examples it keeps.
+    share : float
+        The current task's share of samples, between 0 and 1.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> ra.Agent(ra.Reservoir(500)).name
+    'reservoir:500'
+    """
 
     size: int
     share: float = 0.5
@@ -53,6 +79,7 @@ class Reservoir:
 
     @property
     def name(self) -> str:
+        """The agent's name in results."""
         return f"reservoir:{self.size}" + (f":{self.share}" if self.share != 0.5 else "")
 
     def _label(self, timeline: Timeline) -> str:
@@ -67,7 +94,7 @@ class Penalty:
     """The current task alone, with a pull on a network's parameters: `ewc` or `l2init`."""
 
     kind: str
-    strength: Any = None
+    strength: float | None = None
 
     def __post_init__(self) -> None:
         given = _USUAL_STRENGTHS[self.kind] if self.strength is None else self.strength
@@ -96,7 +123,7 @@ class _SharePlanner(FixedPlanner):
 class _PenaltyPlanner(FixedPlanner):
     def __init__(self, penalty: Penalty, timeline: Timeline) -> None:
         super().__init__(Window(1), timeline)
-        self._penalty = (penalty.kind, penalty.strength)
+        self._penalty = (penalty.kind, penalty.strength or 0.0)
 
     def plan(self, task: int) -> Plan:
         return replace(super().plan(task), _penalty=self._penalty)

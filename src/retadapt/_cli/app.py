@@ -11,6 +11,7 @@ import retadapt as ra
 from retadapt._cli import shell
 from retadapt._cli.backtest import backtest
 from retadapt._cli.options import Jobs, Json, Out, Scheduler, number_list, option, reads_a_table
+from retadapt._errors import command_line
 from retadapt._studies import catalogue
 
 app = typer.Typer(
@@ -58,7 +59,7 @@ def compare(
         str | None, option("What the others are measured against; itl by default.", "AGENT")
     ] = None,
     learner: Annotated[
-        str | None, option("One from 'retadapt list', or module:factory.", "NAME")
+        str | None, option("One from 'retadapt list', hf:NAME, or module:factory.", "NAME")
     ] = None,
     durations: Annotated[str | None, option("Updates in a task of usual length.", "N,N,…")] = None,
     step_size: Annotated[
@@ -77,6 +78,28 @@ def compare(
         ),
     ] = None,
     device: Annotated[str | None, option("Where networks train: cpu or cuda.", "NAME")] = None,
+    metric: Annotated[
+        str | None,
+        option(
+            "A network's risk: error_rate, loss, perplexity or module:function. For control: cost "
+            "or success.",
+            "NAME",
+        ),
+    ] = None,
+    frozen: Annotated[
+        bool | None,
+        typer.Option(
+            "--frozen/--fine-tune",
+            help="Train only the head of hf:NAME, or all of it.",
+            show_default=False,
+        ),
+    ] = None,
+    score_every: Annotated[
+        int | None, option("Score a network every N updates, not at log-spaced ones.", "N")
+    ] = None,
+    keep_weights: Annotated[
+        bool, typer.Option("--keep-weights", help="Save each network's final weights in --out.")
+    ] = False,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     out: Out = None,
@@ -99,6 +122,10 @@ def compare(
             first_seed=first_seed,
             settle=not no_settle,
             device=device,
+            metric=metric,
+            frozen=frozen,
+            score_every=score_every,
+            keep_weights=keep_weights,
             jobs=jobs,
             scheduler=scheduler,
             out=out,
@@ -181,4 +208,5 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # Not every terminal has every character.
-    app()
+    with command_line():
+        app(windows_expand_args=False)  # Quoted patterns are the reader's to expand.

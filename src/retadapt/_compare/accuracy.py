@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +11,10 @@ from retadapt._compare.view import View
 from retadapt._lifetime import Records
 from retadapt._results import drawing
 from retadapt._results.parts import Grid, Picture
-from retadapt._text import percent, series
+from retadapt._text import figure, percent, series
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Each figure's name, and its sign where more is better.
 _FIGURES = {
@@ -44,6 +47,7 @@ def grids(view: View) -> list[Grid]:
     if not agents:
         return []
     rows, disputes = [], []
+    written = percent if view.metric == "error rate" else figure
     for duration in view.durations:
         found = [view.row(agent, duration) for agent in agents]
         by_ale = _ranks([-row["ale"] for row in found])
@@ -56,7 +60,7 @@ def grids(view: View) -> list[Grid]:
                 for key, rank in ranks.items()
             ]
             rows.append(
-                [row["agent"], f"{duration:,}", f"{percent(row['ale'])} ({by_ale[index]})", *cells]
+                [row["agent"], f"{duration:,}", f"{written(row['ale'])} ({by_ale[index]})", *cells]
             )
         if ranks["final_accuracy"][by_ale.index(1)] != 1:
             other = agents[ranks["final_accuracy"].index(1)]
@@ -100,7 +104,7 @@ def _ranks(values: Sequence[float]) -> list[int]:
     return [1 + sum(other > value for other in values) for value in values]
 
 
-def _matrix(view: View, ax: Any) -> None:
+def _matrix(view: View, ax: "Axes") -> None:
     matrix = 100 * np.array(view.row(view.subject)["accuracy_matrix"])
     if len(matrix) <= _MOST_LABELLED:
         texts = [[f"{value:.0f}" for value in row] for row in matrix]

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from retadapt._agents.plan import curve_points
-from retadapt._agents.predictive.memory import BELIEFS
+from retadapt._agents.plan import LOGGED
+from retadapt._agents.predictive.beliefs import BELIEFS
 from retadapt._arrays import Array
 from retadapt._compare import accuracy, episodes
 from retadapt._compare.critical import Row, critical_duration
 from retadapt._compare.tuning import lifetime
 from retadapt._intervals import estimate, half_width
-from retadapt._lifetime import Records, updates_of
+from retadapt._lifetime import Records, scored_updates, updates_of
 from retadapt._streams.stream import About
 
 # A settled copy's risk may creep by this share of itself between the halves of its run.
@@ -33,6 +33,15 @@ class Run:
     at_edge: bool
     records: Records
     settling: Records | None
+
+
+def _logged(records: Records) -> dict[str, Array]:
+    """What a method logged in each task, as the mean over the seeds that logged it."""
+    return {
+        name.removeprefix(LOGGED): np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
+        for name, values in records.items()
+        if name.startswith(LOGGED)
+    }
 
 
 @dataclass(frozen=True)
@@ -83,6 +92,8 @@ class Analysis:
                 "step_size": run.step_size,
                 "step_size_at_edge": run.at_edge,
             }
+            if "probes" in run.records:
+                row["extra_forward_passes"] = np.nan_to_num(run.records["probes"]).mean()
             if "accuracies" in run.records:
                 row["accuracy_matrix"] = run.records["accuracies"].mean(axis=0).round(6)
             rows.append(row)
@@ -132,9 +143,15 @@ class Analysis:
                     np.full((1, len(lengths)), np.nan) if values is None else values,
                     self.exact,
                 )
+            logged = _logged(run.records)
+            believes = set(BELIEFS) <= set(logged)
+            shares = {name: logged.pop(name) for name in BELIEFS if believes}
+            for name, means in logged.items():
+                tasks[LOGGED + name if name in {*tasks, *identity} else name] = means
             parts["task"].append(pl.DataFrame({**identity, **tasks}))
             if "beliefs" in run.records:
                 shares = dict(zip(BELIEFS, run.records["beliefs"].mean(axis=0).T, strict=True))
+            if shares:
                 parts["belief"].append(pl.DataFrame({**identity, "task": tasks["task"], **shares}))
             if "returns" in run.records:
                 returns = episodes.columns(run.records["returns"], self.seeds)
@@ -147,7 +164,11 @@ class Analysis:
         updates = [
             updates_of(run.duration, length) for length in self.about.timeline.lengths.tolist()
         ]
-        points = [curve_points(count) for count in updates]
+        own = {k: values for k, values in run.records.items() if k == "curve_updates"}
+        points = [
+            scored_updates({name: values[:, task] for name, values in own.items()}, count)
+            for task, count in enumerate(updates)
+        ]
         mean = run.records["curve"].mean(axis=0, dtype=float)
         return {
             "task": np.repeat(np.arange(1, len(points) + 1), [len(p) for p in points]),

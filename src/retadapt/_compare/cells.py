@@ -1,9 +1,10 @@
 """Cells: the units of parallel work and of resuming."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,18 @@ from retadapt._agents.agent import Agent
 from retadapt._agents.baselines import Penalty, Reservoir
 from retadapt._agents.predictive.memory import Predictive
 from retadapt._arrays import Purpose
+from retadapt._compare import weights
+from retadapt._compare.callback import Callback, Reporter
+from retadapt._compare.checkpoints import Checkpoint, checkpoint_path
 from retadapt._errors import UnstableStepError
-from retadapt._learners.learner import traits
+from retadapt._learners.learner import Resumable, traits
 from retadapt._learners.seeding import global_seed
-from retadapt._lifetime import Records, live
+from retadapt._lifetime import Record, Records, live
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import progress_bar
 from retadapt._runs.store import Store
 from retadapt._runs.workers import Workers
+from retadapt._streams.stream import Stream
 from retadapt._version import __version__
 
 # About a tenth of a second: long enough to hide Python's share, short enough to balance cores.
@@ -38,10 +43,20 @@ class Trial:
     duration: int | None
 
     @cached_property
-    def key(self) -> str:
-        """Names play no part, and starts none in settling, so equal trials are run once."""
-        start = self.duration and self.agent.start
-        return fingerprint(__version__, self.agent.memory, start, self.learner, self.duration)
+    def digest(self) -> str:
+        """Its name in a run's folder. The agent's name plays no part."""
+        agent = self.agent
+        return fingerprint(__version__, agent.memory, agent.start, self.learner, self.duration)
+
+    @property
+    def identity(self) -> Hashable:
+        """Finds equal trials within one call, without reading their content."""
+        memory = self.agent.memory
+        try:
+            hash(memory)
+        except TypeError:
+            memory = id(memory)
+        return memory, self.agent.start, id(self.learner), self.duration
 
 
 @dataclass(frozen=True)
@@ -51,71 +66,184 @@ class _Cell:
     cost: float
     may_diverge: bool
     threaded: bool
+    checkpoint: Path | None
+    keeps_weights: bool
+    reporter: Reporter | None
 
 
-def _run_cell(stream: Any, cell: _Cell) -> Records:
-    trial = cell.trial
+class _CellObserver:
+    def __init__(self, cell: _Cell, tasks: int) -> None:
+        self._checkpoint = Checkpoint(cell.checkpoint, len(cell.seeds)) if cell.checkpoint else None
+        # A logger is called from the main thread alone.
+        self._reporter = None if cell.threaded else cell.reporter
+        self._tasks, self._keeps_weights = tasks, cell.keeps_weights
+        self._records: list[Record] = []
+        self.weights: list[bytes] = []
+
+    def resume(self, state: Resumable) -> list[Record]:
+        done = self._checkpoint.load(state) if self._checkpoint else []
+        for record in done:
+            self._note(record)
+        return done
+
+    def finished(self, state: Resumable, record: Record) -> None:
+        if len(self._records) + 1 == self._tasks:
+            self.weights = state.weights() if self._keeps_weights else []
+        elif self._checkpoint:
+            self._checkpoint.save(state, [*self._records, record])
+        self._note(record)
+
+    def _note(self, record: Record) -> None:
+        self._records.append(record)
+        if self._reporter:
+            self._reporter.report(record)
+
+
+def _run_cell(stream: Stream, cell: _Cell) -> tuple[Records, list[bytes]]:
+    trial, observer = cell.trial, _CellObserver(cell, len(stream.lengths))
     try:
         with nullcontext() if cell.threaded else global_seed(cell.seeds[0], Purpose.SAMPLES):
-            records = live(stream, trial.agent, trial.learner, cell.seeds, trial.duration)
+            records = live(stream, trial.agent, trial.learner, cell.seeds, trial.duration, observer)
     except UnstableStepError:
         if not cell.may_diverge:
             raise
         records = {"risk": np.full((len(cell.seeds), len(stream.lengths)), np.inf)}
-    return {"seeds": np.array(cell.seeds), **records}
+    return {"seeds": np.array(cell.seeds), **records}, observer.weights
 
 
 @dataclass
-class Bench:
-    """Runs trials on a stream, but for the seeds that the store already has."""
+class Runner:
+    """Runs trials on a stream, but for the seeds that the store already has.
 
-    stream: Any
+    Unfinished cells are kept if there is a `stream_digest` to know them by.
+    """
+
+    stream: Stream
     workers: Workers
     store: Store
     progress: bool | None
+    stream_digest: str | None = None
 
     def run(
-        self, title: str, trials: Sequence[Trial], seeds: range, may_diverge: bool = False
-    ) -> dict[str, Records]:
-        """The records of each trial, by its key. If it may diverge and does, risk is infinite."""
-        distinct = {trial.key: trial for trial in trials}
-        parts = {
-            key: [c for c in self.store.read_cells(key) if np.isin(c["seeds"], seeds).any()]
-            for key in distinct
-        }
+        self,
+        title: str,
+        trials: Sequence[Trial],
+        seeds: range,
+        may_diverge: bool = False,
+        callback: Callback | None = None,
+        keep_weights: bool = False,
+    ) -> dict[Trial, Records]:
+        """The records of each trial. If it may diverge and does, its risk is infinite."""
+        groups: dict[Hashable, list[Trial]] = {}
+        for trial in trials:
+            groups.setdefault(trial.digest if self.store.folder else trial.identity, []).append(
+                trial
+            )
+        equals = {group[0]: group for group in groups.values()}
+        parts = {trial: self._stored(trial, seeds) for trial in equals}
         cells = []
-        for key, trial in distinct.items():
-            done = {seed for part in parts[key] for seed in part["seeds"].tolist()}
-            cells += self._cells(trial, [seed for seed in seeds if seed not in done], may_diverge)
+        for trial, group in equals.items():
+            keeps = keep_weights and trial.duration is not None
+            done = {seed for part in parts[trial] for seed in part["seeds"].tolist()}
+            left = [
+                s for s in seeds if s not in done or (keeps and not self._has_weights(trial, s))
+            ]
+            cells += self._cells(group, left, may_diverge, keeps, callback)
         cells.sort(key=lambda cell: -cell.cost)
         with progress_bar(title, sum(cell.cost for cell in cells), self.progress) as advance:
-            for index, records in self.workers.run(_run_cell, cells):
+            for index, (records, kept) in self.workers.run(_run_cell, cells):
                 cell = cells[index]
-                self.store.write_cell(cell.trial.key, f"{cell.seeds[0]}-{cell.seeds[-1]}", records)
-                parts[cell.trial.key].append(records)
+                self._keep(cell, records, kept)
+                parts[cell.trial].append(records)
+                if cell.reporter:
+                    cell.reporter.report_rest(records)
                 advance(cell.cost)
-        return {key: _gather(parts.pop(key), seeds) for key in distinct}
+        if keep_weights:
+            self._publish_weights(trials, seeds)
+        gathered = {trial: _gather(parts.pop(trial), seeds) for trial in equals}
+        return {trial: gathered[first] for first, group in equals.items() for trial in group}
 
-    def _cells(self, trial: Trial, seeds: list[int], may_diverge: bool) -> list[_Cell]:
+    def _stored(self, trial: Trial, seeds: range) -> list[Records]:
+        cells = self.store.read_cells(trial.digest) if self.store.folder else ()
+        return [cell for cell in cells if np.isin(cell["seeds"], seeds).any()]
+
+    def _has_weights(self, trial: Trial, seed: int) -> bool:
+        folder = self.store.folder
+        return folder is not None and (folder / weights.kept_name(trial.digest, seed)).exists()
+
+    def _keep(self, cell: _Cell, records: Records, kept: list[bytes]) -> None:
+        if self.store.folder is None:
+            return
+        key = cell.trial.digest
+        for seed, content in zip(cell.seeds, kept, strict=False):
+            self.store.write({weights.kept_name(key, seed): content})
+        self.store.write_cell(key, f"{cell.seeds[0]}-{cell.seeds[-1]}", records)
+        if cell.checkpoint:
+            cell.checkpoint.unlink(missing_ok=True)
+
+    def _publish_weights(self, trials: Sequence[Trial], seeds: range) -> None:
+        for trial in trials:
+            if self.store.folder and trial.duration:
+                for seed in seeds:
+                    weights.publish(
+                        self.store.folder, trial.digest, trial.agent.name, trial.duration, seed
+                    )
+
+    def _cells(
+        self,
+        equals: list[Trial],
+        seeds: list[int],
+        may_diverge: bool,
+        keeps_weights: bool,
+        callback: Callback | None,
+    ) -> list[_Cell]:
+        trial, lengths = equals[0], np.asarray(self.stream.lengths, dtype=float)
         known = traits(trial.learner, self.stream)
-        updates = (trial.duration or _SETTLING_UPDATES) * float(np.sum(self.stream.lengths))
+        if seeds and known.prepare:
+            known.prepare()
+        updates = (trial.duration or _SETTLING_UPDATES) * float(lengths.sum())
         cost, size = updates * (known.update_cost or 1), known.most_seeds_per_cell
         if isinstance(trial.agent.memory, (Penalty, Predictive, Reservoir)):
             size = 1  # What these train on differs from seed to seed.
         elif known.update_cost:
-            allowed = max(_CELL_COST, _TASK_COST * len(self.stream.lengths))
+            allowed = max(_CELL_COST, _TASK_COST * len(lengths))
             size = min(size, 2 ** int(np.log2(max(1, allowed / cost))))
         blocks: dict[int, list[int]] = {}
         for seed in seeds:
             blocks.setdefault(seed // size, []).append(seed)
+        names = [equal.agent.name for equal in equals]
         return [
-            _Cell(trial, tuple(block), cost * len(block), may_diverge, known.releases_gil)
+            _Cell(
+                trial,
+                tuple(block),
+                cost * len(block),
+                may_diverge,
+                known.releases_gil,
+                self._checkpoint(trial, block) if known.resumable else None,
+                keeps_weights,
+                Reporter(callback, names, trial.duration, block, lengths)
+                if callback is not None and trial.duration
+                else None,
+            )
             for block in blocks.values()
         ]
 
+    def _checkpoint(self, trial: Trial, seeds: list[int]) -> Path | None:
+        if self.store.folder is None or self.stream_digest is None:
+            return None
+        name = fingerprint(self.stream_digest, trial.digest, seeds)
+        return checkpoint_path(self.store.folder.absolute(), name)
+
 
 def _gather(parts: list[Records], seeds: range) -> Records:
+    """Seeds that lack a figure, which a method logged for other seeds, have NaN for it."""
     found, first = np.unique(np.concatenate([part["seeds"] for part in parts]), return_index=True)
     rows = first[np.isin(found, seeds)]
-    names = [name for name in parts[0] if name != "seeds" and all(name in part for part in parts)]
-    return {name: np.concatenate([part[name] for part in parts])[rows] for name in sorted(names)}
+    shapes = {name: values.shape[1:] for part in parts for name, values in part.items()}
+    return {
+        name: np.concatenate(
+            [p[name] if name in p else np.full((len(p["seeds"]), *shape), np.nan) for p in parts]
+        )[rows]
+        for name, shape in sorted(shapes.items())
+        if name != "seeds"
+    }

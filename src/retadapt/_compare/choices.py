@@ -1,24 +1,37 @@
 """Settles the learners and settings of a comparison, from its arguments and its study."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from retadapt._compare import tuning
-from retadapt._errors import InputError, positive, whole
-from retadapt._learners.learner import Traits, fitted_to, traits
-from retadapt._streams.stream import usual_learner
+from retadapt._errors import InputError, positive
+from retadapt._learners.learner import Learner, Traits, fitted_to, traits
+from retadapt._streams.stream import Stream, about, usual_learner
 from retadapt._studies.study import Study, make_learner
+from retadapt._text import series
 from retadapt._user_code import describe
+
+_HUB = "hf:"
+_SHARED_KEYS = {
+    "model",
+    "batch_size",
+    "settle_updates",
+    "metric",
+    "device",
+    "scores",
+    "score_every",
+}
+_Value = TypeVar("_Value", int, float)
 
 
 def first_given(*choices: Any) -> Any:
     return next((choice for choice in choices if choice is not None), None)
 
 
-def sorted_values(name: str, given: Any, check: Any) -> list[Any]:
+def sorted_values(name: str, given: Any, check: Callable[[object], _Value]) -> list[_Value]:
     values = sorted(
         {
             check(value)
@@ -30,53 +43,92 @@ def sorted_values(name: str, given: Any, check: Any) -> list[Any]:
     return values
 
 
-def checked(learner: Any, stream: Any, device: str | None) -> Any:
-    learner = make_learner({}, learner) if isinstance(learner, str) else learner
+def checked(learner: Any, stream: Stream, settings: Mapping[str, object]) -> Learner:
+    """The learner, fitted to the stream, with the `settings` that a run gives to every agent."""
+    learner = _named({}, learner) if isinstance(learner, str) else learner
     if isinstance(learner, type) or not (hasattr(learner, "begin") and hasattr(learner, "learn")):
         raise InputError(
             f"{describe(learner)} is not a learner for compare: give an object with the methods "
             "begin and learn. Wrap a PyTorch module in retadapt.torch.Network; for a scikit-learn "
             "model, use backtest."
         )
-    if device is not None and (device != "cpu" or hasattr(learner, "device")):
-        learner = tuning.with_setting(learner, "device", device)
-    return fitted_to(learner, stream)
+    for name, value in settings.items():
+        if value is None or ((name, value) == ("device", "cpu") and not hasattr(learner, name)):
+            continue
+        if name == "metric" and not hasattr(learner, name):
+            raise InputError(
+                f"The learner {type(learner).__name__.lower()} is always scored by "
+                f"{metric_of(learner, stream)}. Leave out --metric, or use a network such as mlp."
+            )
+        learner = tuning.with_setting(learner, name, value)
+    fitted: Learner = fitted_to(learner, stream)
+    return fitted
+
+
+def _named(keys: Mapping[str, object], kind: str | None) -> Learner:
+    """As a study's [learner] table, where hf:NAME stands for the kind hf with that model."""
+    keys = dict(keys)
+    if str(keys.get("kind")).startswith(_HUB):
+        keys |= {"kind": "hf", "model": str(keys["kind"]).removeprefix(_HUB)}
+    if kind is not None and kind.startswith(_HUB):
+        keys = {**keys, "model": kind.removeprefix(_HUB)}
+        written, kind = keys.pop("kind", "hf"), "hf"
+        if written != "hf":  # Of another learner's keys, only those of the training carry over.
+            keys = {key: value for key, value in keys.items() if key in _SHARED_KEYS}
+        keys["kind"] = "hf"
+    learner: Learner = make_learner(keys, kind)
+    return learner
 
 
 def shared_learner(
     study: Study,
-    stream: Any,
-    learner: Any,
-    step_size: Any,
-    batch_size: int | None,
-    device: str | None,
-) -> tuple[Any, list[float]]:
-    """The learner of agents that bring none, and the grid of step sizes if there are several."""
+    stream: Stream,
+    learner: Learner | str | None,
+    step_size: float | Iterable[float] | None,
+    own: Mapping[str, object],
+    settings: Mapping[str, object],
+) -> tuple[Learner, list[float]]:
+    """The learner of agents that bring none, and the grid of step sizes if there are several.
+
+    `own` are settings for this learner alone, and `settings` are for every agent's.
+    """
     if learner is None or isinstance(learner, str):
         keys = {"kind": usual_learner(stream), **study.learner}
         if isinstance(keys.get("step_size"), list):
             step_size = first_given(step_size, keys.pop("step_size"))
-        learner = make_learner(keys, learner)
+        learner = _named(keys, learner)
     grid = (
         []
         if step_size is None
         else sorted_values("step sizes", step_size, lambda v: positive("A step size", v))
     )
-    if grid:
-        learner = tuning.with_setting(learner, "step_size", grid[0])
-    if batch_size is not None:
-        learner = tuning.with_setting(
-            learner, "batch_size", whole("batch_size", batch_size, 1, 10**6)
-        )
-    return checked(learner, stream, device), grid if len(grid) > 1 else []
+    given = {"step_size": grid[0] if grid else None, **own, **settings}
+    return checked(learner, stream, given), grid if len(grid) > 1 else []
 
 
-def manner_of(learners: Iterable[Any], shared: Any, stream: Any) -> Traits:
+def metric_of(learner: Learner, stream: Stream) -> str:
+    return traits(learner, stream).metric or about(stream).metric
+
+
+def common_traits(learners: Mapping[str, Learner], shared: Learner, stream: Stream) -> Traits:
     """The shared learner's traits, less what does not hold for every agent's."""
-    every = [traits(learner, stream) for learner in learners]
+    every = [traits(learner, stream) for learner in learners.values()]
     own = traits(shared, stream)
     if any(known.exact != own.exact for known in every):
         raise InputError(
             "The exact learner has no seeds to pair, so all agents or none must use it."
         )
-    return replace(own, releases_gil=all(known.releases_gil for known in every))
+    metrics = {metric_of(learner, stream): name for name, learner in learners.items()}
+    if len(metrics) > 1 and set(metrics) != {"loss", "log loss"}:
+        scored = series([f"{name} by {metric}" for metric, name in metrics.items()])
+        raise InputError(
+            f"These agents cannot be compared, since their learners score {scored}. Give them one "
+            "metric; a network takes metric='loss'."
+        )
+    return replace(
+        own,
+        metric=own.metric if metric_of(shared, stream) in metrics else every[0].metric,
+        releases_gil=all(known.releases_gil for known in every),
+        resumable=all(known.resumable for known in every),
+        notices=tuple(dict.fromkeys(notice for known in every for notice in known.notices)),
+    )

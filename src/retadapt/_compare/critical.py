@@ -28,7 +28,7 @@ def critical_duration(
         found |= {"status": "crosses", "overtakes": signs[first] < 0}
         found |= {"breakeven": _zero_of(between, "te", signs[first])}
         found |= {"breakeven_low": ends[0], "breakeven_high": ends[1]}
-    elif clear and (len(clear) == len(rows) or exact):
+    elif clear and (signs[-1] or exact):
         ahead = "beyond" if rows[-1]["instability_low"] > 0 else "ahead"
         found["status"] = ahead if signs[clear[0]] > 0 else "behind"
     return found | _asymptotic(rows[-1]["duration"], te, instability, exact)

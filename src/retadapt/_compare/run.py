@@ -1,26 +1,35 @@
 """The `compare` function: settles the settings, runs the cells, and analyses them."""
 
+import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from retadapt._agents.agent import Agent, agent_label, line_up
 from retadapt._compare import search, tuning
 from retadapt._compare.analysis import Analysis, Run
-from retadapt._compare.cells import Bench, Trial
-from retadapt._compare.choices import checked, first_given, manner_of, shared_learner, sorted_values
+from retadapt._compare.callback import Callback
+from retadapt._compare.cells import Runner, Trial
+from retadapt._compare.checkpoints import remove_checkpoints
+from retadapt._compare.choices import (
+    checked,
+    common_traits,
+    first_given,
+    shared_learner,
+    sorted_values,
+)
 from retadapt._compare.result import CompareResult
-from retadapt._errors import whole
+from retadapt._errors import InputError, whole
 from retadapt._learners.learner import Traits, check_pairing, traits
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import announce
 from retadapt._runs.store import open_store
 from retadapt._runs.workers import Workers
-from retadapt._streams.stream import about
+from retadapt._streams.stream import Stream, about
 from retadapt._streams.table import TableStream
 from retadapt._studies.study import open_study
 from retadapt._tables.table import Table
-from retadapt._text import series
+from retadapt._text import figure, series
 from retadapt._user_code import describe
 
 _WITHOUT_REPLAY = ("itl", "warm")
@@ -44,57 +53,132 @@ def compare(
     scheduler: Any = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
+    metric: str | Callable[..., Any] | None = None,
+    frozen: bool | None = None,
+    score_every: int | None = None,
+    callback: Callback | None = None,
+    keep_weights: bool = False,
 ) -> CompareResult:
     """Lets each agent learn the tasks in turn, at each duration, and explains who wins.
 
-    `source` is a `Table`, a stream, a study file or a built-in's name. The other arguments are
-    the command line's options, and override a study file. The baseline and `warm` always run.
+    Arguments override a study file. The baseline and `warm` always run.
+
+    Parameters
+    ----------
+    source : Table, stream, path or str
+        A table, a stream, a study file or a built-in's name.
+    agents : str, Agent, memory or a list of them, optional
+        By default `itl` (independent task learning), `warm`, `window:4` and `jtl` (joint task
+        learning).
+    learner : learner or str, optional
+        An object, a name from ``retadapt list``, ``hf:NAME`` or ``module:factory``. By default it
+        is the stream's usual one.
+    durations : int or list of int, optional
+        Updates in a task of usual length. By default they are chosen to suit the learner.
+    seeds, first_seed : int, optional
+        How many seeds to run, and the first of them (0).
+    baseline : str or Agent, optional
+        What the others are measured against; `itl` by default.
+    step_size : float or list of float, optional
+        Given several, each agent and duration gets its best, chosen on seeds that are not
+        reported. A network chooses on examples held out of its training sets.
+    batch_size : int, optional
+        Samples in an update.
+    settle : bool
+        Whether to find the stationary risk, and all that needs it.
+    device : str, optional
+        Where every agent's network trains, such as ``cpu`` or ``cuda``.
+    jobs : int, optional
+        Cores to use; all by default.
+    scheduler : str or dask Client, optional
+        Runs on that Dask cluster.
+    out : path, optional
+        Saves the result and report there. The same call resumes.
+    progress : bool, optional
+        Whether to show a bar. By default only a terminal or a notebook sees it.
+    metric : str or callable, optional
+        A network's risk: ``error_rate``, ``loss``, ``perplexity``, or a function of outputs and
+        targets for which lower is better. For control, ``cost`` or ``success``.
+    frozen : bool, optional
+        Whether a pretrained model trains only its head, or is fine-tuned.
+    score_every : int, optional
+        Scores a network after every that many updates, and not at log-spaced ones.
+    callback : callable, optional
+        Called with each `Score` of the reported runs, in this process, so it need not pickle.
+    keep_weights : bool
+        Saves each network's final weights as safetensors, in the folder ``weights`` of `out`.
+
+    Returns
+    -------
+    CompareResult
+        Each agent's average lifelong error (ALE), its parts, and the critical durations.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> result = ra.compare("linear", learner="exact", agents="jtl", durations=[10, 100])
+    >>> result.best
+    {10: 'warm', 100: 'warm'}
     """
     study = open_study(source)
     stream = TableStream(study.stream) if isinstance(study.stream, Table) else study.stream
     known = about(stream)
     notices = list(known.notices)
     announce(notices)
-    shared, grid = shared_learner(study, stream, learner, step_size, batch_size, device)
+    for_all = {
+        "device": device,
+        "metric": metric,
+        "score_every": score_every,
+    }
+    size = None if batch_size is None else whole("batch_size", batch_size, 1, 10**6)
+    own = {"batch_size": size, "frozen": frozen}
+    shared, grid = shared_learner(study, stream, learner, step_size, own, for_all)
     usual_agents = _WITHOUT_REPLAY if traits(shared, stream).on_policy else _DEFAULT_AGENTS
     named = first_given(agents, study.agents, usual_agents)
-    field, base = line_up(named, first_given(baseline, study.baseline, "itl"), Agent("warm"))
+    lineup, base = line_up(named, first_given(baseline, study.baseline, "itl"), Agent("warm"))
     learners = {
-        a.name: shared if a.learner is None else checked(a.learner, stream, device) for a in field
+        a.name: shared if a.learner is None else checked(a.learner, stream, for_all) for a in lineup
     }
-    manner = manner_of(learners.values(), shared, stream)
-    for agent in field:
+    common = common_traits(learners, shared, stream)
+    _check_outputs(callback, keep_weights, out, common)
+    notices += common.notices
+    announce(notices)
+    for agent in lineup:
         check_pairing(agent, learners[agent.name], stream)
     first_seed = whole(
         "first_seed", first_given(first_seed, study.first_seed, 0), 0, tuning.MOST_SEED // 2
     )
-    fixed = {
-        "data": {**_brief(known.settings), "digest": fingerprint(stream)},
+    # Only a folder needs digests, and a large model or data set is slow to give one.
+    digest = fingerprint if out is not None else lambda *things: None
+    fixed: dict[str, Any] = {
+        "data": {**_brief(known.settings), "digest": digest(stream)},
         "learner": {
             "settings": describe(shared),
             "step sizes": grid,
-            "digest": fingerprint(shared),
+            "digest": digest(shared),
         },
         "baseline": base.name,
         "first seed": first_seed,
     }
     with (
         open_store(out, "compare", fixed) as store,
-        Workers(stream, jobs, manner.releases_gil, scheduler) as workers,
+        Workers(stream, jobs, common.releases_gil, scheduler) as workers,
     ):
-        bench = Bench(stream, workers, store, progress)
+        # A cluster's workers may not see the folder, so they leave no checkpoints in it.
+        known_by = fixed["data"]["digest"] if scheduler is None else None
+        runner = Runner(stream, workers, store, progress, known_by)
         lasting = first_given(durations, study.durations)
         if lasting is None:
-            lasting = tuning.default_durations(bench, shared, manner)
+            lasting = tuning.default_durations(runner, shared, common)
         lasting = sorted_values("durations", lasting, lambda value: whole("A duration", value))
         # Longer durations can afford fewer seeds, but a run that grows keeps those that it has.
         usual = max(
-            tuning.default_seeds(stream, manner, lasting), store.finished_extent().get("seeds", 1)
+            tuning.default_seeds(stream, common, lasting), store.finished_extent().get("seeds", 1)
         )
         count = whole("seeds", first_given(seeds, study.seeds, usual), 1, 10**6)
-        drawn = range(first_seed, first_seed + (1 if manner.exact else count))
+        drawn = range(first_seed, first_seed + (1 if common.exact else count))
         extent = {
-            "agents": {a.name: fingerprint(a.memory, a.start, a.learner) for a in field},
+            "agents": {a.name: digest(a.memory, a.start, a.learner) for a in lineup},
             "durations": dict.fromkeys(map(str, lasting), True),
             "seeds": len(drawn),
             "figures": dict.fromkeys(["stationary risk"] * settle, True),
@@ -102,17 +186,19 @@ def compare(
         store.check_extent(extent)
 
         trials = [
-            Trial(agent, learners[agent.name], duration) for agent in field for duration in lasting
+            Trial(agent, learners[agent.name], duration) for agent in lineup for duration in lasting
         ]
         if grid:
-            trials = tuning.choose_step_sizes(bench, trials, grid, notices)
-        runs = _run_trials(bench, trials, drawn, settle, grid)
-        analysis = Analysis(runs, base.name, known, drawn, manner.exact)
+            trials = tuning.choose_step_sizes(runner, trials, grid, notices)
+        runs = _run_trials(runner, trials, drawn, settle, grid, callback, keep_weights)
+        if out is None:
+            fixed["data"]["digest"] = _digest_of(runs.values())
+        analysis = Analysis(runs, base.name, known, drawn, common.exact)
         results = analysis.results()
         critical = analysis.critical(results)
-        if manner.exact:
+        if common.exact:
             critical = search.with_exact_crossings(stream, trials, base.name, critical, settle)
-        notices += _cautions(results, manner, len(drawn))
+        notices += _cautions(results, common, len(drawn))
         settings = {
             "agents": analysis.agents,
             "durations": lasting,
@@ -127,16 +213,16 @@ def compare(
         }
         data = {
             "source": known.description,
-            "metric": _metric_name(manner.metric or known.metric),
+            "metric": _metric_name(common.metric or known.metric),
             "baseline": base.name,
             "results": results,
             "critical": critical,
             "best": analysis.best(),
             "terms": {
                 "task": known.timeline.noun,
-                "update": manner.unit,
-                "exact": manner.exact,
-                "metric": manner.metric or known.metric,
+                "update": common.unit,
+                "exact": common.exact,
+                "metric": common.metric or known.metric,
             },
             "settings": settings,
             "notices": notices,
@@ -152,7 +238,25 @@ def compare(
         )
         result = CompareResult._build(data, analysis.frames(), call)
         result._write(store)
+        if store.folder:
+            remove_checkpoints(store.folder)
     return result
+
+
+def _check_outputs(
+    callback: Callback | None, keep_weights: bool, out: object, common: Traits
+) -> None:
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback is a function of one Score, not {callback!r}.")
+    if keep_weights and not common.resumable:
+        raise InputError("--keep-weights is for networks, and this run has another learner.")
+    if keep_weights and out is None:
+        raise InputError("--keep-weights needs --out, the folder to keep them in.")
+
+
+def _digest_of(runs: Iterable[Run]) -> str:
+    """Stands in for the digests not taken, so that `save` never writes over another run."""
+    return hashlib.sha256(b"".join(run.records["risk"].tobytes() for run in runs)).hexdigest()[:20]
 
 
 def _metric_name(words: str) -> str:
@@ -166,15 +270,23 @@ def _brief(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _run_trials(
-    bench: Bench, trials: Sequence[Trial], seeds: range, settle: bool, grid: list[float]
+    runner: Runner,
+    trials: Sequence[Trial],
+    seeds: range,
+    settle: bool,
+    grid: list[float],
+    callback: Callback | None,
+    keep_weights: bool,
 ) -> dict[tuple[str, int], Run]:
     copies = {
-        t: Trial(t.agent, t.learner, None)
+        t: _settling_copy(t, runner.stream)
         for t in trials
         if settle and hasattr(t.learner, "settle")
     }
-    records = bench.run("Learning", [*trials, *copies.values()], seeds)
-    timeline, runs = about(bench.stream).timeline, {}
+    records = runner.run(
+        "Learning", [*trials, *copies.values()], seeds, callback=callback, keep_weights=keep_weights
+    )
+    timeline, runs = about(runner.stream).timeline, {}
     for trial in trials:
         assert trial.duration is not None
         step = getattr(trial.learner, "step_size", None)
@@ -184,23 +296,38 @@ def _run_trials(
             trial.duration,
             step,
             at_edge=bool(grid) and step in (grid[0], grid[-1]),
-            records=records[trial.key],
-            settling=records[copies[trial].key] if trial in copies else None,
+            records=records[trial],
+            settling=records[copies[trial]] if trial in copies else None,
         )
     return runs
 
 
-def _cautions(results: list[dict[str, Any]], manner: Traits, seeds: int) -> list[str]:
+def _settling_copy(trial: Trial, stream: Stream) -> Trial:
+    """Starts share one copy, unless the learner ends elsewhere for starting elsewhere."""
+    agent = trial.agent
+    start = agent.start if traits(trial.learner, stream).start_matters else "keep"
+    return Trial(Agent(agent.memory, start, agent.name), trial.learner, None)
+
+
+def _cautions(results: list[dict[str, Any]], common: Traits, seeds: int) -> list[str]:
     notices = []
-    if seeds == 1 and not manner.exact:
+    if seeds == 1 and not common.exact:
         notices.append("One seed gives no intervals, and so no verdict on crossings.")
-    if manner.stationary_note and any(row["settled"] is not None for row in results):
-        notices.append(manner.stationary_note)
+    if common.stationary_note and any(row["settled"] is not None for row in results):
+        notices.append(common.stationary_note)
     if moving := list(dict.fromkeys(row["agent"] for row in results if row["settled"] is False)):
         notices.append(
             f"The copies of {series(moving)} had not settled, so their stationary risk, "
             "instability and transient are rough."
         )
+    # The longest duration comes last, and stands for the others.
+    passes = {row["agent"]: row.get("extra_forward_passes") for row in results}
+    for agent, extra in passes.items():
+        if extra:
+            notices.append(
+                f"Beyond its updates, {agent} made {figure(extra, 2)} forward passes of one batch "
+                "a task, on training examples alone."
+            )
     if edges := [
         f"{row['agent']} at {row['duration']:,}" for row in results if row["step_size_at_edge"]
     ]:

@@ -4,18 +4,18 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
-from typing import Any
 
 from retadapt._compare.cells import Trial
 from retadapt._compare.critical import Row
 from retadapt._compare.tuning import lifetime
 from retadapt._lifetime import live
+from retadapt._streams.stream import Stream
 
 _LONGEST = 2**50
 
 
 def with_exact_crossings(
-    stream: Any, trials: Sequence[Trial], baseline: str, critical: list[Row], settle: bool
+    stream: Stream, trials: Sequence[Trial], baseline: str, critical: list[Row], settle: bool
 ) -> list[Row]:
     """Replaces interpolated crossings, unless a step size changes with the duration."""
     steps = {(trial.agent.name, trial.learner.step_size) for trial in trials}
@@ -36,7 +36,7 @@ def with_exact_crossings(
 class _Curve:
     """An agent's lifetime figures at any duration."""
 
-    def __init__(self, stream: Any, trial: Trial) -> None:
+    def __init__(self, stream: Stream, trial: Trial) -> None:
         self._stream, self._agent, self._learner = (
             stream,
             trial.agent,

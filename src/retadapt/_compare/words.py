@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import numpy as np
+
 from retadapt._compare.critical import Row
 from retadapt._compare.view import View
 from retadapt._results.parts import Grid, with_interval, with_margin
@@ -104,7 +106,11 @@ def _settling(view: View) -> str:
     }
     relation = _relation(flipped, "gap", row["instability"] / (abs(base["stationary"]) or 1))
     reason = ""
-    if view.baseline in ("itl", "warm") and ("ahead" in relation or "behind" in relation):
+    # A network also settles elsewhere for having kept its parameters, as warm does with no replay.
+    over_warm = row["instability"] - (view.row("warm")["instability"] or 0)
+    from_replay = over_warm * np.sign(row["instability"]) > abs(row["instability"]) / 2
+    clear = "ahead" in relation or "behind" in relation
+    if view.baseline in ("itl", "warm") and clear and from_replay:
         reason = f", as old {view.task}s " + (
             "pull it away from the current one" if "behind" in relation else "steady it"
         )
@@ -125,14 +131,23 @@ def _crossing(view: View) -> str:
             f"{change} after {with_interval(row, 'breakeven', _whole)} {view.pace}: the critical "
             "duration."
         )
+    unclear = [
+        f"{r['duration']:,}"
+        for r in view.rows(view.subject)
+        if r["te_low"] is not None and r["te_low"] <= 0 <= r["te_high"]
+    ]
+    where = "at every duration tried"
+    if unclear:
+        level = "level" if view.data["terms"]["exact"] else "within noise"
+        where += f" except {series(unclear)}, where it is {level}"
     if row["status"] == "beyond":
         return (
-            "It leads at every duration tried, but should fall behind near "
+            f"It leads {where}, but should fall behind near "
             f"{view.at(row['breakeven'] or row['asymptotic'])}."
         )
     if row["status"] == "undecided":
         return "Whether it crosses is undecided; more seeds or other durations would tell."
-    return f"It is {row['status']} at every duration tried."
+    return f"It is {row['status']} {where}."
 
 
 def _against_warm(view: View, duration: int) -> str:

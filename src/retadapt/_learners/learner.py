@@ -1,5 +1,6 @@
 """The protocol between the lifetime loop and a learner."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -27,6 +28,22 @@ class Learner(Protocol):
         ...
 
 
+class Resumable(Protocol):
+    """The state of a learner whose traits say that it is `resumable`, between two tasks."""
+
+    def snapshot(self) -> bytes | None:
+        """All that later tasks depend on, with no pickle; None if that cannot be written."""
+        ...
+
+    def restore(self, snapshot: bytes) -> bool:
+        """Takes up a snapshot. If it does not fit, stays before the first task and says so."""
+        ...
+
+    def weights(self) -> list[bytes]:
+        """Each seed's weights, as a safetensors file."""
+        ...
+
+
 @dataclass(frozen=True)
 class Traits:
     """How a learner is best run on a stream. The defaults suit a learner that says nothing."""
@@ -38,7 +55,7 @@ class Traits:
     most_seeds_per_cell: int = 1
     releases_gil: bool = False
     exact: bool = False
-    # Whether it reports a `Seen` and takes a start, as a forecast needs.
+    # Whether it can run `predictive`: it reports a `Seen` and takes a start, or forecasts itself.
     observes: bool = False
     stores_examples: bool = False
     takes_penalties: bool = False
@@ -46,6 +63,15 @@ class Traits:
     stationary_note: str | None = None
     unit: str = "update"
     metric: str | None = None
+    # Whether where it settles depends on where it starts, so that each start needs its own copy.
+    start_matters: bool = False
+    # Whether its state is a `Resumable`.
+    resumable: bool = False
+    # Work that all cells share. It is done before the stream is sent to other processes.
+    prepare: Callable[[], object] | None = None
+    # The same learner, scored on examples held out of training, for choosing a step size.
+    on_validation: Callable[[], Learner] | None = None
+    notices: tuple[str, ...] = ()
 
 
 def traits(learner: Any, stream: Any) -> Traits:
@@ -63,7 +89,7 @@ def check_pairing(agent: Agent, learner: Any, stream: Any) -> None:
     known, memory = traits(learner, stream), agent.memory
     reason = None
     if isinstance(memory, Predictive) and not known.observes:
-        reason = "forecasts a linear model's optimum from the samples drawn. Use --learner sgd"
+        reason = "forecasts from the samples drawn in training. Use --learner sgd, or a network"
     elif isinstance(memory, Reservoir) and not known.stores_examples:
         reason = "keeps single examples, as from a table, images or an environment. Try replay:0.5"
     elif isinstance(memory, Penalty) and not known.takes_penalties:

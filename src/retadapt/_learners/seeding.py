@@ -11,8 +11,11 @@ from retadapt._arrays import Purpose, generator
 
 
 @contextmanager
-def global_seed(seed: int, purpose: Purpose, task: int = 0) -> Iterator[None]:
-    """Seeds Python, NumPy and PyTorch, holds PyTorch to one thread, and puts all back after."""
+def global_seed(seed: int, purpose: Purpose, task: int = 0, device: str = "cpu") -> Iterator[None]:
+    """Seeds Python, NumPy and PyTorch, holds PyTorch to one thread, and puts all back after.
+
+    CUDA's generators are seeded once CUDA has started, which it does here for such a `device`.
+    """
     number = int(generator(seed, purpose, task).integers(2**32))
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
@@ -20,6 +23,8 @@ def global_seed(seed: int, purpose: Purpose, task: int = 0) -> Iterator[None]:
         random.seed(number)
         np.random.seed(number)
         if torch := sys.modules.get("torch"):
+            if device.startswith("cuda"):
+                torch.cuda.init()
             devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
             stack.enter_context(torch.random.fork_rng(devices=devices))
             stack.callback(torch.set_num_threads, torch.get_num_threads())

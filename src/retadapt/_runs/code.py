@@ -1,14 +1,19 @@
 """What a function or class consists of, for a digest."""
 
 import contextlib
+import csv
 import dis
+import functools
 import importlib
+import importlib.metadata
 import importlib.util
 import inspect
+import os
 import sys
 import sysconfig
 import types
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
@@ -46,7 +51,10 @@ def definition(thing: Any) -> list[Any]:
 
 
 def is_users(module: str) -> bool:
-    return _is_own_file(module, getattr(sys.modules.get(module), "__file__", None))
+    """A compiled submodule has no file of its own, so its package's speaks for it."""
+    names = (module, module.partition(".")[0])
+    files = (getattr(sys.modules.get(name), "__file__", None) for name in names)
+    return _is_own_file(module, next((f for f in files if f and os.path.isabs(f)), None))
 
 
 def source(module: types.ModuleType) -> str:
@@ -60,8 +68,22 @@ def _is_own_file(module: str, file: str | None) -> bool:
     if module.partition(".")[0] in ("", "retadapt", *sys.stdlib_module_names):
         return False
     return module == "__main__" or not (
-        file and (file.startswith(_LIBRARIES) or "-packages" in file)
+        file and (file.startswith(_LIBRARIES) or "-packages" in file or _is_installed(file))
     )
+
+
+@functools.cache
+def _is_installed(file: str) -> bool:
+    """Whether an installer put the file there. An editable install records no source files."""
+    path = Path(file)
+    return any(path.relative_to(folder).as_posix() in _recorded(folder) for folder in path.parents)
+
+
+@functools.cache
+def _recorded(folder: Path) -> set[str]:
+    found = importlib.metadata.distributions(path=[str(folder)])
+    lines = (line for each in found for line in (each.read_text("RECORD") or "").splitlines())
+    return {row[0] for row in csv.reader(lines) if row}
 
 
 def _nested(code: types.CodeType) -> Iterator[types.CodeType]:

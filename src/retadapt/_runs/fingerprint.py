@@ -87,12 +87,14 @@ def _state(thing: Any) -> list[Any]:
         return [thing.get_params(deep=False)]
     if dataclasses.is_dataclass(thing) and not code.is_users(type(thing).__module__):
         return [{field.name: getattr(thing, field.name) for field in dataclasses.fields(thing)}]
-    if hasattr(thing, "is_floating_point"):  # A tensor's pickle holds its address in memory.
+    if (torch := sys.modules.get("torch")) and isinstance(thing, torch.Tensor):
+        # A tensor's pickle holds its address in memory, and NumPy lacks some of its types.
+        if torch.nn.parameter.is_lazy(thing) or thing.is_meta:
+            return [str(thing.dtype)]
         values = thing.detach().cpu()
-        return [
-            (values.double() if thing.is_floating_point() else values).numpy(),
-            thing.requires_grad,
-        ]
+        values = (values.dequantize() if values.is_quantized else values.to_dense()).flatten()
+        raw = values.contiguous().view(torch.uint8).numpy()
+        return [str(thing.dtype), tuple(thing.shape), raw, thing.requires_grad]
     with contextlib.suppress(Exception):  # Handles and locks have no state to speak of.
         reduced = thing.__reduce_ex__(4)
         parts = [reduced] if isinstance(reduced, str) else reduced[1:]

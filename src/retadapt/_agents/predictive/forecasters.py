@@ -1,17 +1,17 @@
 """Forecasters of the next task's optimum, from the estimates of those before it."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import softmax
 
-from retadapt._agents.predictive.memory import BELIEFS
+from retadapt._agents.plan import Forecaster
+from retadapt._agents.predictive.beliefs import BELIEFS
 from retadapt._arrays import Array
 from retadapt._errors import InputError
 
@@ -114,24 +114,29 @@ class Pool:
 
 
 class OwnForecaster:
-    def __init__(self, function: Callable[[Any], Any]) -> None:
+    def __init__(self, function: Forecaster) -> None:
         # One that keeps state must not carry it from seed to seed.
         self._function = copy.deepcopy(function)
 
     def forecast(self, optima: list[Array], kept: Array, curvature: Array) -> Array:
-        place = f"after task {len(optima)}"
-        try:
-            forecast = np.asarray(self._function(np.array(optima)), dtype=float)
-        except Exception as error:
-            raise InputError(
-                f"the forecaster raised {type(error).__name__} {place}: {error}"
-            ) from error
-        if forecast.shape != kept.shape or not np.isfinite(forecast).all():
-            raise InputError(
-                f"the forecaster must return {len(kept)} finite numbers, like a row of its input, "
-                f"and {place} it returned {np.array2string(forecast, threshold=6)}."
-            )
-        return forecast
+        return checked_forecast(self._function, np.array(optima), len(optima))
 
     def beliefs(self) -> Mapping[str, Array]:
         return {}
+
+
+def checked_forecast(function: Forecaster, past: Array, tasks: int) -> Array:
+    """What a user's forecaster expects after that many tasks."""
+    place = f"after task {tasks}"
+    try:
+        forecast = np.asarray(function(past), dtype=float)
+    except Exception as error:
+        raise InputError(
+            f"the forecaster raised {type(error).__name__} {place}: {error}"
+        ) from error
+    if forecast.shape != past.shape[1:] or not np.isfinite(forecast).all():
+        raise InputError(
+            f"the forecaster must return {past.shape[1]} finite numbers, like a row of its input, "
+            f"and {place} it returned {np.array2string(forecast, threshold=6)}."
+        )
+    return forecast

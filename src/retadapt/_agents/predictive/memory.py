@@ -1,24 +1,36 @@
 """The `predictive` memory."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
+from retadapt._agents.plan import Forecaster, Planner
+from retadapt._agents.predictive.beliefs import BELIEFS
 from retadapt._agents.timeline import Timeline
 from retadapt._errors import InputError
 
-BELIEFS = ("recent", "history", "trend", "season")
+__all__ = ["BELIEFS", "Predictive"]
 
 
 @dataclass(frozen=True)
 class Predictive:
     """Trains for the future that the past suggests. It has nothing to tune.
 
-    For `compare`, a `forecaster` of your own may replace the built-in ones. It is called with the
-    estimated optima of the tasks so far, one to a row and oldest first, and returns the next.
+    Parameters
+    ----------
+    forecaster : callable, optional
+        For `compare`, a function that replaces the built-in forecasts. It is called with the
+        estimated optima of the tasks so far, one to a row and oldest first, and returns the next.
+        For a network the rows are its trainable parameters at the end of the last eight tasks.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> def average(optima):
+    ...     return optima.mean(axis=0)
+    >>> ra.Predictive(average).name
+    'predictive:average'
     """
 
-    forecaster: Callable[[Any], Any] | None = None
+    forecaster: Forecaster | None = None
 
     def __post_init__(self) -> None:
         if self.forecaster is not None and not callable(self.forecaster):
@@ -28,6 +40,7 @@ class Predictive:
 
     @property
     def name(self) -> str:
+        """The agent's name in results."""
         if self.forecaster is None:
             return "predictive"
         own = getattr(self.forecaster, "__name__", type(self.forecaster).__name__)
@@ -36,7 +49,8 @@ class Predictive:
     def _label(self, timeline: Timeline) -> str:
         return "the forecast future"
 
-    def _planner(self, timeline: Timeline) -> Any:
+    def _planner(self, timeline: Timeline) -> Planner:
+        # It needs SciPy, which is slow to import.
         from retadapt._agents.predictive.planner import PredictivePlanner
 
         return PredictivePlanner(self.forecaster)

@@ -1,11 +1,10 @@
 """Plans each task from a forecast of its optimum."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
-from retadapt._agents.plan import Plan, Seen
+from retadapt._agents.plan import Forecaster, Plan, Seen
 from retadapt._agents.predictive.forecasters import OwnForecaster, Pool
 from retadapt._arrays import Array
 from retadapt._stacking import simplex_weights
@@ -19,11 +18,12 @@ _DISCOUNT = 0.9
 class PredictivePlanner:
     """Follows one seed. All that it knows comes from the `Seen` of each task."""
 
-    def __init__(self, forecaster: Callable[[Any], Any] | None) -> None:
+    def __init__(self, forecaster: Forecaster | None) -> None:
+        self._own = forecaster
         self._forecaster = Pool() if forecaster is None else OwnForecaster(forecaster)
         self._optima: list[Array] = []
         self._forecast: Array | None = None
-        self._curvature: Any = 0.0
+        self._curvature: Array = np.zeros(())
         # Fading sums of the forecasts' errors, and of the part that a task's few rows explain.
         self._missed, self._overfit, self._latest_overfit = 0.0, 0.0, 0.0
 
@@ -33,10 +33,21 @@ class PredictivePlanner:
             replay = self._overfit / max(self._missed, self._overfit / _MOST_REPLAY)
             weights = np.r_[replay * self._stand_ins(), 1 - replay]
             tasks = np.arange(task + 1 - len(weights), task + 1)[weights > 0]
-        return Plan(task, tasks, weights[weights > 0], _start=self._forecast, _observe=True)
+        return Plan(
+            task,
+            tasks,
+            weights[weights > 0],
+            _start=self._forecast,
+            _observe=True,
+            _forecaster=self._own,
+        )
 
-    def observe(self, seen: Seen) -> Mapping[str, Array]:
-        self._curvature += (seen.curvature - self._curvature) / (len(self._optima) + 1)
+    def observe(self, seen: Seen | None) -> Mapping[str, Array]:
+        if seen is None:  # A network forecasts its own weights.
+            return {}
+        self._curvature = self._curvature + (seen.curvature - self._curvature) / (
+            len(self._optima) + 1
+        )
         expected = seen.parameters if self._forecast is None else self._forecast
         optimum, self._latest_overfit = self._estimate(seen, expected)
         if self._forecast is not None:

@@ -1,15 +1,18 @@
 """How a module's outputs line up with the targets, in the loss and in the score."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from retadapt._errors import InputError
-from retadapt.torch._learners.models import evaluating
-from retadapt.torch._streams.examples import Examples
+from retadapt.torch._learners.models import Adapter, evaluating
+from retadapt.torch._streams.examples import IGNORED, Examples
+from retadapt.torch._streams.inputs import described, is_text, moved
 
 _TRIED = 3
 _FOR_CLASSES = (nn.CrossEntropyLoss, nn.NLLLoss, nn.BCEWithLogitsLoss)
@@ -20,30 +23,70 @@ _FUNCTIONS_FOR_CLASSES = (
 )
 
 
+Loss = Callable[[Tensor, Tensor], Tensor]
+
+
 @dataclass(frozen=True)
 class Head:
-    """`shape` is one example's output. A lone output above `threshold` picks the second class."""
+    """`shape` is one example's output. A lone output above `threshold` picks the second class.
+
+    With `tokens` there is an output for each position, which is for the next one if `causal`.
+    """
 
     shape: tuple[int, ...]
-    one_hot: bool
+    one_hot: bool = False
     threshold: float | None = None
+    tokens: bool = False
+    causal: bool = False
 
     def targets(self, y: Tensor) -> Tensor:
         """Values take the outputs' shape, so that no loss broadcasts one against the other."""
+        if self.tokens:
+            return nn.functional.pad(y[:, 1:], (0, 1), value=IGNORED) if self.causal else y
         if self.one_hot:
             return nn.functional.one_hot(y, self.shape[0]).float()
         if self.threshold is not None:
             return y.float().reshape(-1, *self.shape)
         return y if self.shape else y[..., 0]
 
-    def scores(self, outputs: Tensor) -> Tensor:
-        """For classes, one column each."""
+    def classes(self, targets: Tensor) -> Tensor:
+        """The class numbers that `targets` stand for."""
+        return targets.argmax(1) if self.one_hot else targets.flatten().long()
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        """For classes, one column each, from outputs whose first axes are seed and example."""
         if self.threshold is None:
             return outputs
-        return torch.cat([torch.full_like(outputs, self.threshold), outputs], dim=-1)
+        lone = outputs.reshape(*outputs.shape[:2], 1)
+        return nn.functional.pad(lone.logit(1e-7) if self.threshold else lone, (1, 0))
 
 
-def check_loss(loss: Any, examples: Examples) -> None:
+def loss_for(examples: Examples, own: Loss | None, device: torch.device) -> Loss:
+    """A copy of the user's loss, or the usual one."""
+    loss = copy.deepcopy(own)
+    if isinstance(loss, nn.Module):
+        loss.to(device)
+    if loss is None:
+        return _cross_entropy if examples.classes else _half_squared_error
+    return partial(_by_position, loss) if examples.tokens else loss
+
+
+def _cross_entropy(outputs: Tensor, targets: Tensor) -> Tensor:
+    if outputs.ndim == 2:
+        return nn.functional.cross_entropy(outputs, targets)
+    total = nn.functional.cross_entropy(outputs.flatten(0, 1), targets.flatten(), reduction="sum")
+    return total / (targets != IGNORED).sum().clamp(min=1)
+
+
+def _by_position(loss: Loss, outputs: Tensor, targets: Tensor) -> Tensor:
+    return loss(outputs[targets != IGNORED], targets[targets != IGNORED])
+
+
+def _half_squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
+    return (outputs - targets).square().sum() / (2 * len(targets))
+
+
+def check_loss(loss: Loss | None, examples: Examples) -> None:
     if not examples.classes and (isinstance(loss, _FOR_CLASSES) or loss in _FUNCTIONS_FOR_CLASSES):
         raise InputError(
             "The loss is for classes, but these targets are values, which are scored by squared "
@@ -51,20 +94,30 @@ def check_loss(loss: Any, examples: Examples) -> None:
         )
 
 
-def head_of(model: nn.Module, examples: Examples, own_loss: Any, device: torch.device) -> Head:
+def head_of(
+    model: nn.Module, examples: Examples, own_loss: Loss | None, device: torch.device
+) -> Head:
     """Found by a trial run, which also gives lazy layers their sizes."""
     first = np.zeros(_TRIED, dtype=np.int64)
-    x = examples.train(first, first)[0]
+    x, y = examples.train(first, first)
     try:
         with torch.no_grad(), evaluating(model):
-            outputs = model(x.to(device))
-    except RuntimeError as error:
-        raise InputError(
-            f"the model cannot take a batch of shape {tuple(x.shape)}: {error}"
-        ) from error
+            outputs = model(moved(x, device))
+    except InputError:
+        raise
+    except Exception as error:
+        hint = " A Hugging Face model takes text as Pretrained(model, tokenizer=…)." * is_text(x)
+        raise InputError(f"the model cannot take a batch {described(x)}: {error}.{hint}") from error
     if not isinstance(outputs, Tensor):
         raise _misfit(examples, f"a {type(outputs).__name__}")
     shape = tuple(outputs.shape)
+    if examples.tokens:
+        if shape[:-1] != tuple(y.shape) or shape[-1] < examples.classes:
+            raise InputError(
+                f"the targets have a class for each position, of shape {tuple(y.shape)}, so the "
+                f"model's output must be of shape {(*y.shape, examples.classes)}, not {shape}."
+            )
+        return Head(shape[-1:], tokens=True, causal=isinstance(model, Adapter) and model.causal)
     lone = shape in ((_TRIED,), (_TRIED, 1))
     if lone and examples.classes == 2 and own_loss:
         # A probability of 0 costs nothing when the class is 0, while a logit of 0 is a coin toss.

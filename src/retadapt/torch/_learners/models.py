@@ -1,16 +1,20 @@
 """Builds modules, and switches their modes."""
 
 import copy
+import inspect
 import math
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 from torch import Tensor, nn
 
 from retadapt._errors import InputError
 from retadapt.torch._streams.examples import Examples
+from retadapt.torch._streams.inputs import Inputs
 
 
 class _Shaped(nn.Module):
@@ -41,14 +45,87 @@ def convolutional(examples: Examples, channels: Sequence[int]) -> nn.Module:
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(depth * height * width, examples.outputs))
 
 
-def own(factory: Any) -> nn.Module:
+class _Residual(nn.Module):
+    """The basic block of He, Zhang, Ren and Sun (2016)."""
+
+    def __init__(self, depth: int, deeper: int, stride: int) -> None:
+        super().__init__()
+        self.branch = nn.Sequential(
+            *_normed(depth, deeper, 3, stride),
+            nn.ReLU(inplace=True),
+            *_normed(deeper, deeper, 3, 1),
+        )
+        self.shortcut = nn.Sequential(*(_normed(depth, deeper, 1, stride) if stride > 1 else ()))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.branch(x) + self.shortcut(x)).relu_()
+
+
+def _normed(depth: int, deeper: int, kernel: int, stride: int) -> list[nn.Module]:
+    convolution = nn.Conv2d(depth, deeper, kernel, stride, kernel // 2, bias=False)
+    nn.init.kaiming_normal_(convolution.weight, mode="fan_out", nonlinearity="relu")
+    return [convolution, nn.BatchNorm2d(deeper)]
+
+
+def resnet18(examples: Examples, width: int, small_stem: bool) -> nn.Module:
+    shape = (1, *examples.shape)[-3:]
+    layers = _normed(shape[0], width, *((3, 1) if small_stem else (7, 2)))
+    layers += [nn.ReLU(inplace=True)] + [nn.MaxPool2d(3, 2, 1)] * (not small_stem)
+    for stage, (depth, deeper) in enumerate(pairwise(width * n for n in (1, 1, 2, 4, 8))):
+        layers += [_Residual(depth, deeper, 2 if stage else 1), _Residual(deeper, deeper, 1)]
+    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8 * width, examples.outputs)
+    return nn.Sequential(_Shaped(shape), *layers, *head)
+
+
+class Adapter(nn.Module):
+    """Lets a module that takes keywords, or returns logits among other things, map x to outputs."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+        self._signature = inspect.signature(module.forward)
+        hub = hub_model(module)
+        self.causal = bool(hub and hub.can_generate() and not hub.config.is_encoder_decoder)
+        self._longest = getattr(hub.config, "max_position_embeddings", None) if hub else None
+
+    def forward(self, x: Inputs) -> Any:
+        tokens = x.get("input_ids") if isinstance(x, Mapping) else x
+        is_sequence = isinstance(tokens, Tensor) and not tokens.is_floating_point()
+        if is_sequence and 0 < (self._longest or 0) < tokens.shape[-1]:
+            raise InputError(
+                f"a sequence has {tokens.shape[-1]:,} tokens, and the model takes "
+                f"{self._longest:,} at most. Truncate it as you tokenise."
+            )
+        outputs = self.module(**x) if self._takes_keywords(x) else self.module(x)
+        return (
+            outputs["logits"] if isinstance(outputs, Mapping) and "logits" in outputs else outputs
+        )
+
+    def _takes_keywords(self, x: Inputs) -> bool:
+        """A module of one argument gets the dict whole, unless that is its only key."""
+        names = list(self._signature.parameters)
+        lone = len(names) == 1 and self._signature.parameters[names[0]].kind.name != "VAR_KEYWORD"
+        return isinstance(x, Mapping) and (not lone or list(x) == names)
+
+
+def hub_model(module: nn.Module) -> Any:
+    """The model from Transformers that the module is or wraps, if any."""
+    base = getattr(sys.modules.get("transformers.modeling_utils"), "PreTrainedModel", None)
+    inner = getattr(module, "get_base_model", lambda: module)()  # As PEFT's wrappers offer it.
+    return inner if base and isinstance(inner, base) else None
+
+
+def own(factory: nn.Module | Callable[[], nn.Module], examples: Examples) -> nn.Module:
     """Always a copy, since a factory may hand out a module, or a part of one, that it keeps."""
     module = factory if isinstance(factory, nn.Module) else factory()
     if not isinstance(module, nn.Module):
         raise InputError(
             f"the model's factory returned a {type(module).__name__}, not an nn.Module."
         )
-    return _in_training(copy.deepcopy(module).float())
+    module = _in_training(copy.deepcopy(module).float())
+    first = np.zeros(1, dtype=np.int64)
+    keywords = not examples.regular and isinstance(examples.train(first, first)[0], Mapping)
+    return Adapter(module) if keywords or hub_model(module) else module
 
 
 def _in_training(model: nn.Module) -> nn.Module:
@@ -60,14 +137,29 @@ def _in_training(model: nn.Module) -> nn.Module:
     ]
     model.train()
     for part in frozen:
-        part.eval()
+        _allow_backward(part.eval())
     return model
 
 
+def _allow_backward(model: nn.Module) -> None:
+    """cuDNN has no backward pass in evaluation mode. Training mode without dropout is the same."""
+    for part in model.modules():
+        if isinstance(part, nn.RNNBase):
+            part.training, part.dropout = True, 0.0
+
+
 @contextmanager
-def evaluating(model: nn.Module) -> Iterator[nn.Module]:
+def evaluating(model: nn.Module, backward: bool = False) -> Iterator[nn.Module]:
     """Afterwards each part is back in the mode that it had."""
     modes = [(part, part.training) for part in model.modules()]
-    yield model.eval()
-    for part, mode in modes:
-        part.training = mode
+    dropouts = [(part, part.dropout) for part, _ in modes if isinstance(part, nn.RNNBase)]
+    model.eval()
+    if backward:
+        _allow_backward(model)
+    try:
+        yield model
+    finally:
+        for part, mode in modes:
+            part.training = mode
+        for part, dropout in dropouts:
+            part.dropout = dropout

@@ -1,56 +1,57 @@
-"""The learners: any module, and the two built-in ones."""
+"""The learners: any module, and the built-in ones."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
+import numpy as np
 import torch
 from torch import nn
 
-from retadapt._agents.plan import Outcome, Plan
-from retadapt._errors import InputError, not_negative, one_of, positive, whole, widths
+from retadapt._agents.plan import CURVE_POINTS, Outcome, Plan
+from retadapt._errors import InputError, one_of, whole, widths
 from retadapt._learners.devices import checked_device
 from retadapt._learners.learner import Traits
+from retadapt._streams.stream import Stream
 from retadapt._streams.table import TableStream
 from retadapt._user_code import import_object
 from retadapt.torch._learners import heads, models
-from retadapt.torch._learners.session import Session
+from retadapt.torch._learners.metrics import Metric, Scorer, checked_metric, metric_words
+from retadapt.torch._learners.recipe import OptimizerFactory, Recipe
+from retadapt.torch._learners.session import Scoring, Session
+from retadapt.torch._learners.solo import Solo
 from retadapt.torch._learners.stack import Stack
-from retadapt.torch._learners.trainer import Method, Solo, Trainer
-from retadapt.torch._streams.examples import Examples, examples_of
+from retadapt.torch._learners.trainer import Method
+from retadapt.torch._streams.examples import Examples, Validation, examples_of
 
-_OPTIMIZERS: dict[str, Callable[..., Any]] = {
-    "sgd": torch.optim.SGD,
-    "momentum": partial(torch.optim.SGD, momentum=0.9),
-    "adam": torch.optim.Adam,
-}
 _STACKED = 16
+_LARGEST_SMALL_IMAGE = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Learner:
-    optimizer: Any = "sgd"
-    step_size: float | None = None
+class NetworkLearner(Recipe):
     batch_size: int = 32
-    weight_decay: float | None = None
-    loss: Any = None
+    loss: heads.Loss | None = None
     method: Method | None = None
     settle_updates: int = 2000
     device: str = "cpu"
+    metric: Metric | None = None
+    scores: int = CURVE_POINTS
+    score_every: int | None = None
+    accuracy_matrix: bool = True
+    _validating: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
-        checked: dict[str, Any] = {
+        super().__post_init__()
+        checked: dict[str, object] = {
             "batch_size": whole("batch_size", self.batch_size, 1, 10**6),
             "settle_updates": whole("settle_updates", self.settle_updates, 16),
+            "scores": whole("scores", self.scores, 2, 10**4),
             "device": str(self.device),
         }
-        if not callable(self.optimizer):
-            checked["optimizer"] = one_of("optimizer", self.optimizer, _OPTIMIZERS)
-        if self.step_size is not None:
-            positive("step_size", self.step_size)
-        if self.weight_decay is not None:
-            not_negative("weight_decay", self.weight_decay)
+        if self.score_every is not None:
+            checked["score_every"] = whole("score_every", self.score_every)
         if isinstance(self.loss, type):
             raise InputError(f"loss is a class. Give an instance: {self.loss.__name__}().")
         if self.loss is not None and not callable(self.loss):
@@ -60,73 +61,200 @@ class _Learner:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
-    def begin(self, stream: Any, seeds: tuple[int, ...]) -> Session:
-        fitted, examples = self._fitted_to(stream), examples_of(stream, seeds[0])
-        return Session(
-            examples,
-            seeds,
-            fitted.batch_size,
-            torch.device(fitted.device),
-            partial(fitted._engine, examples),
+    def begin(self, stream: Stream, seeds: tuple[int, ...]) -> Session:
+        """Starts a lifetime.
+
+        Parameters
+        ----------
+        stream : stream
+            The tasks.
+        seeds : tuple of int
+            One seed, or several for a perceptron that trains them together.
+
+        Returns
+        -------
+        object
+            The state that `learn` and `settle` take.
+        """
+        fitted = self._fitted_to(stream)
+        examples = fitted._prepared(examples_of(stream, seeds[0]))
+        examples = Validation(examples) if self._validating else examples
+        device = torch.device(fitted.device)
+        scoring = Scoring(
+            Scorer(examples, heads.loss_for(examples, self.loss, device)),
+            checked_metric(self.metric, examples),
+            self.scores,
+            self.score_every,
+            self.accuracy_matrix and not self._validating,
+            float(np.max(stream.lengths)),
         )
+        engine = partial(fitted._engine, examples, seeds)
+        return Session(examples, seeds, fitted.batch_size, device, engine, scoring)
 
     def learn(self, state: Session, plan: Plan, updates: int) -> tuple[Session, Outcome]:
+        """Learns one task.
+
+        Parameters
+        ----------
+        state : object
+            From `begin`, or from the task before.
+        plan : Plan
+            How to start, and where samples come from.
+        updates : int
+            How many steps to take.
+
+        Returns
+        -------
+        state, Outcome
+        """
         return state, state.learn(plan, updates)
 
     def settle(self, state: Session, plan: Plan) -> tuple[Session, Outcome]:
+        """Trains on one task for `settle_updates`, and gives the risk over their second half.
+
+        Parameters
+        ----------
+        state : object
+            From `begin`, or from the task before.
+        plan : Plan
+            How to start, and where samples come from.
+
+        Returns
+        -------
+        state, Outcome
+        """
         return state, state.settle(plan, self.settle_updates)
 
     def _build(self, examples: Examples) -> nn.Module:
         raise NotImplementedError
 
-    def _engine(self, examples: Examples, plan: Plan) -> Solo | Stack:
-        trainer = Trainer(examples, self.loss, torch.device(self.device), plan._penalty)
-        return Solo(trainer, partial(self._build, examples), self._optimizer, self.method)
+    def _prepared(self, examples: Examples) -> Examples:
+        """The examples as the module takes them."""
+        return examples
 
-    def _optimizer(self, parameters: Iterable[torch.Tensor]) -> torch.optim.Optimizer:
-        build = self.optimizer if callable(self.optimizer) else _OPTIMIZERS[self.optimizer]
-        decay = {"weight_decay": self.weight_decay} if self.weight_decay else {}
-        made: torch.optim.Optimizer = build(parameters, lr=self.step_size, **decay)
-        return made
+    def _check_inputs(self, examples: Examples) -> None:
+        if not examples.labelled:
+            raise InputError(
+                "These texts have no labels, so they need a causal language model, such as "
+                "--learner hf:distilbert/distilgpt2."
+            )
 
-    def _fitted_to(self, stream: Any) -> Self:
+    def _is_perceptron(self, examples: Examples) -> bool:
+        return False
+
+    def _stacks(self, examples: Examples) -> bool:
+        plain = not (self.scheduled or self.clip_norm) and self.precision == "float32"
+        usual = isinstance(self.optimizer, str) and self.loss is None and self.method is None
+        return plain and usual and self._is_perceptron(examples)
+
+    def _engine(self, examples: Examples, seeds: Sequence[int], with_method: bool) -> Solo | Stack:
+        build, device = partial(self._build, examples), torch.device(self.device)
+        if not with_method and self._stacks(examples):
+            return Stack(build, self, seeds, examples.outputs, device)
+        (seed,) = seeds
+        return Solo(build, self, seed, examples, device, self.loss, self.method)
+
+    def _fitted_to(self, stream: Stream) -> Self:
         step_size, decay = self.step_size, self.weight_decay
         examples = examples_of(stream, 0)
+        self._check_inputs(examples)
         heads.check_loss(self.loss, examples)
         if step_size is None:
             plain = 0.1 if examples.classes else 0.01
             step_size = {"sgd": plain, "momentum": plain / 10}.get(str(self.optimizer), 0.001)
-        if decay is None:
-            decay = 0.001 if isinstance(stream, TableStream) else 0.0
+        decay = self._usual_decay(isinstance(stream, TableStream)) if decay is None else decay
         return replace(
-            self, step_size=step_size, weight_decay=decay, device=checked_device(self.device)
+            self,
+            step_size=step_size,
+            weight_decay=decay,
+            device=checked_device(self.device),
+            metric=self._checked_metric(examples),
         )
 
-    def _traits(self, stream: Any) -> Traits:
+    def _checked_metric(self, examples: Examples) -> Metric:
+        return checked_metric(self.metric, examples)
+
+    def _traits(self, stream: Stream) -> Traits:
         examples = examples_of(stream, 0)
+        together = self._stacks(examples)
         return Traits(
-            seeds=4,
+            seeds=8 if together else 4,
+            most_seeds_per_cell=_STACKED if together else 1,
+            observes=True,
             stores_examples=examples.stored,
             takes_penalties=True,
-            metric="error rate" if examples.classes else None,
+            metric=metric_words(self._checked_metric(examples)),
             stationary_note=(
                 "A network has no one stationary risk. Here it is an estimate, from a copy trained "
                 f"for {self.settle_updates:,} updates on each task."
             ),
+            start_matters=True,
+            resumable=True,
+            # Fresh examples are scored by their exact risk, and there is no test set to overfit.
+            on_validation=partial(replace, self, _validating=True) if examples.stored else None,
         )
 
 
 @dataclass(frozen=True)
-class Network(_Learner):
-    """Trains the module that `model()` returns. `model` may also be `"module:factory"`.
+class Network(NetworkLearner):
+    """Trains any PyTorch module, one from Hugging Face included.
 
-    `optimizer` is `sgd`, `momentum`, `adam`, or a function of (parameters, lr). `loss` is a
-    function of (outputs, targets): by default cross-entropy, or half the squared error. `method`
-    overrides the training step. Given a module and not a factory, every reset returns to a copy of
-    it.
+    Parameters
+    ----------
+    model : callable, torch.nn.Module or str
+        A function that returns a module, or ``"module:factory"``. Given a module and not a
+        factory, every reset returns to a copy of it.
+    optimizer : str or callable
+        ``sgd``, ``momentum``, ``adam``, ``adamw``, or a function of (parameters, lr).
+    step_size : float, optional
+        For ``sgd`` 0.1, or 0.01 in regression; a tenth of that for ``momentum``; otherwise 0.001.
+    weight_decay : float, optional
+        0.01 for ``adamw``. For the others 0.001 on tables, and otherwise 0. A function of yours
+        sets its own.
+    schedule : str or callable
+        ``constant``, ``linear``, ``cosine``, or a function from the share of the task that is
+        done to a factor of the step size. It begins again with each task.
+    warmup : float
+        The share of each task's updates over which the step size first rises from 0.
+    clip_norm : float, optional
+        The greatest norm of the gradient, with any penalty's.
+    precision : str
+        ``float32``, or ``bfloat16`` or ``float16`` for mixed precision in training.
+    batch_size : int
+        Samples in an update.
+    loss : callable, optional
+        A function of (outputs, targets). By default cross-entropy, or half the squared error.
+    method : Method, optional
+        Changes how the network trains.
+    settle_updates : int
+        Updates on each task for the copy that estimates the stationary risk.
+    device : str
+        ``cpu``, ``cuda``, or one GPU such as ``cuda:1``.
+    metric : str or callable, optional
+        ``error_rate``, ``loss``, ``perplexity``, ``mse``, or a function of (outputs, targets) for
+        which lower is better. By default, the error rate for classes, the loss for sequences and
+        the mean squared error for values.
+    scores : int
+        How many log-spaced times a task is scored, at most.
+    score_every : int, optional
+        Scores after every that many updates instead.
+    accuracy_matrix : bool
+        Whether a classifier is scored on every task after each, for figures such as forgetting.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> from torch import nn
+    >>> from retadapt.torch import Network, Rotated
+    >>> def linear():
+    ...     return nn.Sequential(nn.Flatten(), nn.Linear(64, 10))
+    >>> learner = Network(linear, optimizer="adamw", step_size=0.01, schedule="cosine")
+    >>> quick = dict(agents="warm", durations=20, seeds=1, settle=False, jobs=1)
+    >>> ra.compare(Rotated(tasks=2), learner=learner, **quick).best
+    {20: 'warm'}
     """
 
-    model: Any
+    model: Callable[[], nn.Module] | nn.Module | str
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -136,61 +264,118 @@ class Network(_Learner):
             raise InputError(f"model is a function that returns an nn.Module, not {self.model!r}.")
 
     def _build(self, examples: Examples) -> nn.Module:
-        return models.own(self.model)
+        assert not isinstance(self.model, str)
+        return models.own(self.model, examples)
 
 
 @dataclass(frozen=True)
-class MLP(_Learner):
-    """Fully connected `hidden` layers with ReLU. The other arguments are those of `Network`.
+class MLP(NetworkLearner):
+    """Fully connected layers with ReLU. With the usual step it trains up to 16 seeds together.
 
-    With the default loss and step, and a named optimiser, it trains up to 16 seeds together.
+    Parameters
+    ----------
+    hidden : sequence of int
+        The widths of the hidden layers. The keyword arguments are those of `Network`.
+
+    Examples
+    --------
+    >>> from retadapt.torch import MLP
+    >>> MLP([128, 64], optimizer="adam").hidden
+    (128, 64)
     """
 
-    hidden: Any = (64,)
+    hidden: Sequence[int] = (64,)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "hidden", widths("hidden", self.hidden))
 
+    def _check_inputs(self, examples: Examples) -> None:
+        super()._check_inputs(examples)
+        if not examples.regular:
+            raise InputError(
+                "mlp needs inputs of one shape, and these are text, dicts or collated. Use "
+                "--learner hf:NAME, or a Network of your own."
+            )
+
     def _build(self, examples: Examples) -> nn.Module:
         return models.perceptron(examples, self.hidden)
 
-    def _engine(self, examples: Examples, plan: Plan) -> Solo | Stack:
-        if not self._stacks(examples) or plan._penalty:
-            return super()._engine(examples, plan)
-        plain = (self.step_size, self.weight_decay) if self.optimizer == "sgd" else None
-        return Stack(
-            partial(self._build, examples), self._optimizer, plain, torch.device(self.device)
-        )
-
-    def _stacks(self, examples: Examples) -> bool:
-        return (
-            examples.fixed and isinstance(self.optimizer, str) and self.loss is self.method is None
-        )
-
-    def _traits(self, stream: Any) -> Traits:
-        known = super()._traits(stream)
-        together = self._stacks(examples_of(stream, 0))
-        return replace(known, seeds=8, most_seeds_per_cell=_STACKED) if together else known
+    def _is_perceptron(self, examples: Examples) -> bool:
+        return examples.fixed
 
 
 @dataclass(frozen=True)
-class CNN(_Learner):
+class CNN(NetworkLearner):
     """A 3×3 convolution, ReLU and 2×2 pooling for each of `channels`, then a linear layer.
 
-    The other arguments are those of `Network`.
+    Parameters
+    ----------
+    channels : sequence of int
+        The depth of each convolution. The keyword arguments are those of `Network`.
+
+    Examples
+    --------
+    >>> from retadapt.torch import CNN
+    >>> CNN([16, 32, 64], optimizer="momentum").channels
+    (16, 32, 64)
     """
 
-    channels: Any = (8, 16)
+    channels: Sequence[int] = (8, 16)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "channels", widths("channels", self.channels))
 
-    def _fitted_to(self, stream: Any) -> Self:
-        if len(shape := examples_of(stream, 0).shape) not in (2, 3):
-            raise InputError(f"cnn needs images, and these inputs have the shape {shape}. Use mlp.")
-        return super()._fitted_to(stream)
+    def _check_inputs(self, examples: Examples) -> None:
+        _check_images("cnn", examples)
 
     def _build(self, examples: Examples) -> nn.Module:
         return models.convolutional(examples, self.channels)
+
+
+@dataclass(frozen=True)
+class ResNet18(NetworkLearner):
+    """The residual network of 18 layers (He, Zhang, Ren and Sun, 2016), with random weights.
+
+    Parameters
+    ----------
+    width : int
+        Channels in the first stage. Each of the other three has twice as many as the one before.
+    stem : str
+        ``small`` is one 3×3 convolution, as is usual for CIFAR. ``imagenet`` is a 7×7 convolution
+        and pooling, which quarter the side. ``auto`` takes the first up to 64 pixels a side.
+    optimizer : str or callable
+        ``momentum`` by default. The other keyword arguments are those of `Network`.
+
+    Examples
+    --------
+    >>> from retadapt.torch import ResNet18
+    >>> slim = ResNet18(width=20, weight_decay=5e-4, schedule="cosine")
+    """
+
+    width: int = 64
+    stem: str = "auto"
+    optimizer: str | OptimizerFactory = field(default="momentum", kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "width", whole("width", self.width, 1, 1024))
+        object.__setattr__(self, "stem", one_of("stem", self.stem, ["auto", "small", "imagenet"]))
+
+    def _check_inputs(self, examples: Examples) -> None:
+        _check_images("resnet18", examples)
+
+    def _build(self, examples: Examples) -> nn.Module:
+        small = max(examples.shape[-2:]) <= _LARGEST_SMALL_IMAGE
+        stem = small if self.stem == "auto" else self.stem == "small"
+        return models.resnet18(examples, self.width, small_stem=stem)
+
+
+def _check_images(learner: str, examples: Examples) -> None:
+    if not examples.regular:
+        raise InputError(f"{learner} needs images of one shape. Use hf:NAME, or your own Network.")
+    if len(examples.shape) not in (2, 3):
+        raise InputError(
+            f"{learner} needs images, and these inputs have the shape {examples.shape}. Use mlp."
+        )

@@ -1,44 +1,97 @@
-"""Quadratic pulls on a network's parameters."""
-
-from collections.abc import Iterable, Sequence
+"""Methods that pull a network's parameters towards where they once were."""
 
 import torch
 from torch import Tensor
 
+from retadapt._errors import positive
+from retadapt.torch._learners.models import evaluating
+from retadapt.torch._learners.trainer import Method, Trainer
 
-class Anchor:
+_FISHER_EXAMPLES = 200
+
+
+class _Anchor(Method):
     """The penalty ½ Σ stiffness (θ − centre)². A sum of such terms is again one."""
 
-    def __init__(self) -> None:
-        self._stiffness: list[Tensor] = []
-        self._weighted_centres: list[Tensor] = []
+    def __init__(self, strength: float) -> None:
+        self.strength = positive("A penalty's strength", strength)
+        self._stiffness: dict[str, Tensor] = {}
+        self._weighted_centres: dict[str, Tensor] = {}
 
     @torch.no_grad()
-    def add(self, parameters: Sequence[Tensor], stiffness: Sequence[Tensor]) -> None:
-        """One more term, centred where the parameters are now."""
-        if not self._stiffness:
-            self._stiffness = [torch.zeros_like(parameter) for parameter in parameters]
-            self._weighted_centres = [torch.zeros_like(parameter) for parameter in parameters]
-        for index, (parameter, own) in enumerate(zip(parameters, stiffness, strict=True)):
-            self._stiffness[index] += own
-            self._weighted_centres[index] += own * parameter
+    def adjust_gradients(self, trainer: Trainer) -> None:
+        """Adds the penalty's gradient to those of the `trainer`'s model."""
+        for name, parameter in _trainable(trainer).items():
+            if name in self._stiffness:
+                pull = self._stiffness[name] * parameter - self._weighted_centres[name]
+                parameter.grad = pull if parameter.grad is None else pull + parameter.grad
 
     @torch.no_grad()
-    def pull(self, parameters: Sequence[Tensor]) -> None:
-        """Adds the penalty's gradient to the parameters' own."""
-        for parameter, stiffness, centre in zip(
-            parameters, self._stiffness, self._weighted_centres, strict=False
-        ):
-            gradient = stiffness * parameter - centre
-            parameter.grad = gradient if parameter.grad is None else parameter.grad + gradient
+    def _add(self, name: str, centre: Tensor, stiffness: Tensor) -> None:
+        self._stiffness[name] = self._stiffness.get(name, 0) + stiffness
+        self._weighted_centres[name] = self._weighted_centres.get(name, 0) + stiffness * centre
 
 
-def fisher(parameters: Sequence[Tensor], losses: Iterable[Tensor]) -> list[Tensor]:
-    """The empirical Fisher's diagonal: the mean squared gradient of single examples."""
-    totals, examples = [torch.zeros_like(parameter) for parameter in parameters], 0
-    for loss in losses:
-        gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
-        for total, gradient in zip(totals, gradients, strict=True):
-            total.addcmul_(gradient, gradient)
-        examples += 1
-    return [total / examples for total in totals]
+class EWC(_Anchor):
+    """Elastic weight consolidation (Kirkpatrick and others, 2017), as the agent `ewc:L` uses it.
+
+    Parameters
+    ----------
+    strength : float
+        L in the penalty ½ L Σ F (θ − θₖ)², which each finished task k adds. F is the empirical
+        Fisher's diagonal over 200 of its examples.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> from retadapt.torch import EWC, MLP
+    >>> both = ra.Agent("reservoir:50", name="replay and EWC", learner=MLP(method=EWC(100)))
+    """
+
+    def __init__(self, strength: float = 10) -> None:
+        super().__init__(strength)
+
+    def end_task(self, trainer: Trainer) -> None:
+        """Adds the term of the `trainer`'s task."""
+        parameters = _trainable(trainer)
+        totals, examples = [torch.zeros_like(p) for p in parameters.values()], 0
+        with evaluating(trainer.model, backward=True) as model:
+            for example in trainer.batches(1, most=_FISHER_EXAMPLES):
+                loss = trainer.loss(model(example.x), example.y)
+                slopes = torch.autograd.grad(loss, [*parameters.values()], materialize_grads=True)
+                for total, slope in zip(totals, slopes, strict=True):
+                    total += slope.to_dense().square()
+                examples += 1
+        for (name, parameter), total in zip(parameters.items(), totals, strict=True):
+            self._add(name, parameter, self.strength * total / examples)
+
+
+class L2Init(_Anchor):
+    """A pull to the first weights (Kumar, Marklund and Van Roy, 2023), as in `l2init:L`.
+
+    Parameters
+    ----------
+    strength : float
+        L in the penalty L ‖θ − θ₀‖².
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> from retadapt.torch import MLP, L2Init
+    >>> pulled = ra.Agent("jtl", name="jtl with L2", learner=MLP(method=L2Init(0.001)))
+    """
+
+    def __init__(self, strength: float = 0.01) -> None:
+        super().__init__(strength)
+
+    def begin_task(self, trainer: Trainer) -> None:
+        """Notes where the `trainer`'s model starts its first task."""
+        for name, parameter in _trainable(trainer).items() if not trainer.task else ():
+            self._add(name, parameter, parameter.new_tensor(2 * self.strength))
+
+
+PENALTIES = {"ewc": EWC, "l2init": L2Init}
+
+
+def _trainable(trainer: Trainer) -> dict[str, Tensor]:
+    return {name: p for name, p in trainer.model.named_parameters() if p.requires_grad}

@@ -1,37 +1,46 @@
 """Trains one perceptron for each of several seeds, with batched products and gradients by hand."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from retadapt._agents.plan import Plan
 from retadapt._arrays import Array, Purpose
 from retadapt._learners.seeding import global_seed
+from retadapt.torch._learners.heads import Head
+from retadapt.torch._learners.recipe import Recipe
+from retadapt.torch._learners.snapshots import State
 
 
 class Stack:
-    """Weights are seeds by inputs by outputs. `plain` is the step and decay of plain SGD."""
+    """Weights are seeds by inputs by outputs."""
+
+    # It follows the agent's plan throughout.
+    mixture = None
+    has_methods = False
 
     def __init__(
         self,
         build: Callable[[], nn.Module],
-        optimizer: Callable[[Iterable[Tensor]], torch.optim.Optimizer],
-        plain: tuple[Any, Any] | None,
+        recipe: Recipe,
+        seeds: Sequence[int],
+        outputs: int,
         device: torch.device,
     ) -> None:
-        self._build, self._make_optimizer, self._plain, self._device = (
-            build,
-            optimizer,
-            plain,
-            device,
-        )
+        self._build, self._make_optimizer, self._device = build, recipe.optimizer_for, device
+        self._numbers, self._seeds, self.head = seeds, len(seeds), Head((outputs,))
+        plain = recipe.optimizer == "sgd"
+        self._plain = (recipe.step_size or 0.0, recipe.weight_decay or 0.0) if plain else None
         self.layers: list[tuple[Tensor, Tensor]] = []
 
-    def begin_task(self, seeds: Sequence[int], task: int, keep: float, fresh: float) -> None:
+    def begin_task(self, plan: Plan, updates: int) -> None:
+        self._start(plan.task, *((plan.keep, plan.fresh) if plan.task else (0.0, 1.0)))
+
+    def _start(self, task: int, keep: float, fresh: float) -> None:
+        seeds = self._numbers
         if not fresh:
             return
-        self._seeds = len(seeds)
         # A stack of one would take another route through BLAS, and round unlike any larger one.
         drawn = self._drawn(seeds if len(seeds) > 1 else [*seeds, *seeds], task)
         if keep:
@@ -69,8 +78,29 @@ class Stack:
         if self._optimizer:
             self._optimizer.step()
 
-    def end_task(self) -> None:
-        pass
+    def end_task(self) -> dict[str, float]:
+        return {}
+
+    def state(self) -> State:
+        optimizer = self._optimizer.state_dict() if self._optimizer else None
+        return {"layers": _flat(self.layers), "optimizer": optimizer}
+
+    def restore(self, state: State) -> None:
+        self._start(0, 0.0, 1.0)
+        for own, kept in zip(_flat(self.layers), state["layers"], strict=True):
+            own.copy_(kept)
+        if self._optimizer:
+            self._optimizer.load_state_dict(state["optimizer"])
+
+    def modules(self) -> list[nn.Module]:
+        """Each seed's network, as it would have been trained alone."""
+        modules = [self._build().requires_grad_(False) for _ in range(self._seeds)]
+        for seed, module in enumerate(modules):
+            linear = (part for part in module.modules() if isinstance(part, nn.Linear))
+            for layer, (weights, bias) in zip(linear, self.layers, strict=True):
+                layer.weight.copy_(weights[seed].T)
+                layer.bias.copy_(bias[seed, 0])
+        return modules
 
     def outputs(self, x: Tensor) -> Tensor:
         shared = x.reshape(1, len(x), -1).float().expand(len(self.layers[0][0]), -1, -1)

@@ -1,32 +1,49 @@
-"""Trains one seed of any module, by the usual step or a researcher's own."""
+"""What a researcher's own method is given, and what it may override."""
 
-import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from retadapt._arrays import Array, Purpose
-from retadapt._learners.seeding import global_seed
-from retadapt.torch._learners.heads import Head, head_of
+from retadapt._arrays import Array
+from retadapt._errors import InputError, whole
+from retadapt.torch._learners.heads import Head, Loss
 from retadapt.torch._learners.models import evaluating
-from retadapt.torch._learners.penalties import Anchor, fisher
-from retadapt.torch._streams.examples import Examples
+from retadapt.torch._learners.snapshots import State
+from retadapt.torch._streams.examples import IGNORED, Examples, in_parts
+from retadapt.torch._streams.inputs import Inputs, joined, moved
 
-_FISHER_EXAMPLES = 200
+Weights = Mapping[str, Tensor]
+# A probe has a row for each position and a column for each word, so it takes only some positions.
+_PROBED_POSITIONS = 256
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Inputs `x` and targets `y`. Example i is number `indices[i]` of task `tasks[i]`, both from 0.
+    """Training examples. A batch may be empty, and is then false. Two are joined with ``+``.
 
-    A batch may be empty, and is then false.
+    Parameters
+    ----------
+    x : Tensor, dict or list
+        The inputs, as `Trainer.model` takes them.
+    y : Tensor
+        The targets, as `Trainer.loss` takes them.
+    tasks, indices : array of int
+        Example i is number `indices[i]` of task `tasks[i]`, both counted from 0.
+
+    Examples
+    --------
+    >>> import numpy as np, torch
+    >>> from retadapt.torch import Batch
+    >>> one = Batch(torch.zeros(1, 4), torch.tensor([2]), np.array([0]), np.array([7]))
+    >>> len(one + one)
+    2
     """
 
-    x: Tensor
+    x: Inputs
     y: Tensor
     tasks: Array
     indices: Array
@@ -34,132 +51,283 @@ class Batch:
     def __len__(self) -> int:
         return len(self.tasks)
 
-    def _where(self, chosen: Array) -> "Batch":
-        rows = torch.from_numpy(np.flatnonzero(chosen))
-        return Batch(self.x[rows], self.y[rows], self.tasks[chosen], self.indices[chosen])
+    def __add__(self, other: "Batch") -> "Batch":
+        return Batch(
+            joined(self.x, other.x),
+            torch.cat([self.y, other.y]),
+            np.r_[self.tasks, other.tasks],
+            np.r_[self.indices, other.indices],
+        )
+
+
+@dataclass
+class Training:
+    """What a trainer shares with the loop that drives it."""
+
+    examples: Examples
+    device: torch.device
+    scaler: torch.amp.GradScaler
+    head: Head = field(default_factory=lambda: Head(()))
+    last_loss: Tensor = field(default_factory=lambda: torch.zeros(()))
+    # The rest is for the current task.
+    mixture: Array | None = None
+    steps: int = 0
+    probes: int = 0
+    logged: dict[str, float] = field(default_factory=dict)
 
 
 class Trainer:
-    """What a `Method` works with: `model`, `optimizer`, `loss`, and the `task`'s number from 0."""
+    """What a `Method` works with. A run makes one for each lifetime.
+
+    Attributes
+    ----------
+    model : torch.nn.Module
+        Maps a batch's `x` to outputs. A reset replaces it, and the optimiser.
+    optimizer : torch.optim.Optimizer
+    loss : callable
+        A function of outputs and a batch's `y`.
+    task, update : int
+        The task's number, and how many of its updates are done; both count from 0.
+    updates : int
+        How many updates this task has.
+    duration : int or None
+        The updates in a task of usual length, or None in a copy that is left to settle.
+    seed : int
+    agent : str
+        The agent's name.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> from retadapt.torch import MLP, Method, Rotated
+    >>> class Telling(Method):
+    ...     def begin_task(self, trainer):
+    ...         print(trainer.agent, trainer.seed, trainer.task, trainer.updates)
+    >>> once = dict(agents="warm", baseline="warm", durations=5, seeds=1, settle=False, jobs=1)
+    >>> _ = ra.compare(Rotated(tasks=2), learner=MLP(method=Telling()), **once)
+    warm 0 0 5
+    warm 0 1 5
+    """
 
     model: nn.Module
     optimizer: torch.optim.Optimizer
-    _head: Head
 
-    def __init__(
-        self, examples: Examples, loss: Any, device: torch.device, penalty: tuple[str, float] | None
-    ) -> None:
-        usual = nn.functional.cross_entropy if examples.classes else _half_squared_error
-        self.loss: Callable[[Tensor, Tensor], Tensor] = copy.deepcopy(loss) or usual
-        if isinstance(self.loss, nn.Module):
-            self.loss.to(device)
-        self.task = 0
-        self._examples, self._device, self._penalty = examples, device, penalty
-        self._anchor, self._last_loss, self._has_own_loss = Anchor(), torch.zeros(()), bool(loss)
+    def __init__(self, training: Training, loss: Loss, seed: int) -> None:
+        self._training, self.loss, self.seed = training, loss, seed
+        self.task = self.update = self.updates = 0
+        self.duration: int | None = None
+        self.agent = ""
+
+    @property
+    def sizes(self) -> Array:
+        """The number of training examples of each task so far; infinite if they never repeat."""
+        examples = self._training.examples
+        return np.where(examples.stored, examples.sizes[: self.task + 1], np.inf)
 
     def descend(self, loss: Tensor) -> None:
-        """One step of the optimiser down `loss`, and down the agent's penalty if it has one."""
-        self.optimizer.zero_grad()
-        loss.backward()
-        if self._penalty:
-            self._anchor.pull(self._trainable())
-        self.optimizer.step()
-        self._last_loss = loss
+        """Takes one step of the optimiser, with the agent's penalty and the learner's clipping.
 
-    def batches(self, size: int = 256) -> Iterator[Batch]:
-        """Every training example of the current task, in order."""
-        return map(self._batch, self._examples.in_parts(self.task, size))
+        Parameters
+        ----------
+        loss : Tensor
+            The number to make smaller.
+        """
+        training = self._training
+        self.optimizer.zero_grad()
+        if not torch.is_autocast_enabled(training.device.type):
+            loss.backward()
+            self.optimizer.step()
+        else:
+            with torch.autocast(training.device.type, enabled=False):
+                training.scaler.scale(loss).backward()
+                training.scaler.step(self.optimizer)
+                training.scaler.update()
+        training.last_loss, training.steps = loss.detach(), training.steps + 1
+
+    def batches(self, size: int = 256, most: int | None = None) -> Iterator[Batch]:
+        """Goes through the training examples of the current task, in order.
+
+        Parameters
+        ----------
+        size : int
+            Examples in a batch.
+        most : int, optional
+            Takes only that many examples, at random.
+
+        Returns
+        -------
+        iterator of Batch
+        """
+        total = int(self._training.examples.sizes[self.task])
+        indices = np.arange(total) if most is None else torch.randperm(total)[:most].numpy()
+        return map(self._batch, in_parts(indices, whole("A batch's size", size)))
+
+    def weights(self) -> dict[str, Tensor]:
+        """Copies the model as it is now.
+
+        Returns
+        -------
+        dict of str to Tensor
+            Its trainable parameters and its buffers by name, on the CPU.
+        """
+        trainable = ((n, p) for n, p in self.model.named_parameters() if p.requires_grad)
+        named = [*trainable, *self.model.named_buffers()]
+        return {name: tensor.detach().to("cpu", copy=True) for name, tensor in named}
+
+    @torch.no_grad()
+    def load(self, weights: Weights) -> None:
+        """Puts weights into the model. The optimiser keeps its state.
+
+        Parameters
+        ----------
+        weights : mapping of str to Tensor
+            As `weights` returns them.
+        """
+        own = dict([*self.model.named_parameters(), *self.model.named_buffers()])
+        for name, tensor in weights.items():
+            own[name].copy_(tensor)
+
+    @torch.no_grad()
+    def probe(self, batch: Batch, weights: Weights | None = None) -> tuple[Tensor, Tensor]:
+        """Predicts a batch in evaluation mode. The report counts this as an extra forward pass.
+
+        Parameters
+        ----------
+        batch : Batch
+        weights : mapping of str to Tensor, optional
+            Used in place of the model's own, which stay as they are.
+
+        Returns
+        -------
+        predictions, targets : Tensor
+            Two matrices of one shape. For classes they hold probabilities and one-hot rows, and
+            for sequences they have a row for each of up to 256 positions.
+        """
+        training, head, y = self._training, self._training.head, batch.y
+        training.probes += 1
+        x, given = (moved(part, training.device, copy=True) for part in (batch.x, weights or {}))
+        with evaluating(self.model) as model:
+            outputs = torch.func.functional_call(model, given, (x,)).float()
+        if not training.examples.classes:
+            return outputs.reshape(len(y), -1), y.reshape(len(y), -1)
+        if head.tokens:
+            rows = (y.flatten() != IGNORED).nonzero()[:, 0]
+            rows = rows[:: len(rows) // _PROBED_POSITIONS + 1]
+            outputs, y = outputs.flatten(0, 1)[rows], y.flatten()[rows]
+        chances = head.logits(outputs[None])[0].softmax(1)
+        return chances, torch.zeros_like(chances).scatter_(1, head.classes(y)[:, None], 1.0)
+
+    def mix(self, weights: ArrayLike) -> None:
+        """Draws this task's later batches from another mixture than the agent's memory gives.
+
+        Parameters
+        ----------
+        weights : array of float
+            One for each task so far, with the current one last. Only their ratios count.
+        """
+        given = np.asarray(weights, dtype=float)
+        if given.shape != (self.task + 1,) or not (given.min() >= 0 and 0 < given.sum() < np.inf):
+            raise InputError(
+                f"mix takes one weight for each of the {self.task + 1} tasks so far, none negative "
+                f"and not all 0, and it was given {np.array2string(given, threshold=6)}."
+            )
+        self._training.mixture = given / given.sum()
+
+    def log(self, name: str, value: float) -> None:
+        """Notes a number for this task. Its mean over seeds is in ``result.to_frame("task")``.
+
+        Parameters
+        ----------
+        name : str
+            The column's name.
+        value : float
+            It replaces any earlier value of this task.
+        """
+        number = value.item() if isinstance(value, Tensor) else value
+        self._training.logged[str(name)] = float(number)
 
     def _batch(self, indices: Array) -> Batch:
-        tasks = np.full(len(indices), self.task)
-        x, y = (part.to(self._device) for part in self._examples.train(tasks, indices))
-        return Batch(x, self._head.targets(y), tasks, indices)
-
-    def _trainable(self) -> list[Tensor]:
-        return [parameter for parameter in self.model.parameters() if parameter.requires_grad]
-
-    def _anchor_start(self) -> None:
-        if self._penalty and self._penalty[0] == "l2init" and not self.task:
-            parameters = self._trainable()
-            self._anchor.add(
-                parameters, [torch.full_like(p, 2 * self._penalty[1]) for p in parameters]
-            )
-
-    def _anchor_end(self) -> None:
-        if self._penalty and self._penalty[0] == "ewc":
-            size, parameters = int(self._examples.sizes[self.task]), self._trainable()
-            sample = self._batch(torch.randperm(size)[:_FISHER_EXAMPLES].numpy())
-            with evaluating(self.model) as model:
-                pairs = zip(sample.x, sample.y, strict=True)
-                diagonal = fisher(
-                    parameters, (self.loss(model(x[None]), y[None]) for x, y in pairs)
-                )
-            self._anchor.add(parameters, [self._penalty[1] * part for part in diagonal])
+        training, tasks = self._training, np.full(len(indices), self.task)
+        x, y = moved(training.examples.train(tasks, indices), training.device)
+        return Batch(x, training.head.targets(y), tasks, indices)
 
 
 class Method:
-    """Subclass this to change how a network trains. Each lifetime gets a copy of its own."""
+    """Subclass this to change how a network trains. Each lifetime gets a copy of its own.
+
+    Examples
+    --------
+    >>> from retadapt.torch import MLP, Method
+    >>> class HalfReplay(Method):
+    ...     def step(self, trainer, current, replayed):
+    ...         parts = [(1.0, current), (0.5, replayed)]
+    ...         losses = [w * trainer.loss(trainer.model(b.x), b.y) for w, b in parts if b]
+    ...         trainer.descend(sum(losses))
+    >>> learner = MLP(method=HalfReplay())
+    """
+
+    def begin_task(self, trainer: Trainer) -> None:
+        """Called after the agent's start has been applied, and before the task's first score.
+
+        Parameters
+        ----------
+        trainer : Trainer
+        """
+
+    def begin_update(self, trainer: Trainer, batch: Batch) -> None:
+        """Called before each step.
+
+        Parameters
+        ----------
+        trainer : Trainer
+        batch : Batch
+            All that the step will train on.
+        """
 
     def step(self, trainer: Trainer, current: Batch, replayed: Batch) -> None:
-        """One update. The agent's memory has split the batch between this task and earlier ones."""
-        x, y = torch.cat([current.x, replayed.x]), torch.cat([current.y, replayed.y])
-        trainer.descend(trainer.loss(trainer.model(x), y))
+        """Takes one update.
+
+        Parameters
+        ----------
+        trainer : Trainer
+        current, replayed : Batch
+            The samples that the agent's memory drew from this task, and from earlier ones.
+        """
+        batch = current + replayed
+        trainer.descend(trainer.loss(trainer.model(batch.x), batch.y))
+
+    def adjust_gradients(self, trainer: Trainer) -> None:
+        """Called whenever the optimiser is about to step, before any clipping.
+
+        Parameters
+        ----------
+        trainer : Trainer
+        """
 
     def end_task(self, trainer: Trainer) -> None:
-        """Called after a task's last update."""
+        """Called after a task's last update and last score.
 
+        Parameters
+        ----------
+        trainer : Trainer
+        """
 
-class Solo:
-    """Drives a `Trainer` for the session, as a stack of one seed."""
+    def state_dict(self) -> State:
+        """What an interrupted lifetime needs to go on. If it holds other objects, that restarts.
 
-    def __init__(
-        self,
-        trainer: Trainer,
-        build: Callable[[], nn.Module],
-        optimizer: Callable[[Iterable[Tensor]], torch.optim.Optimizer],
-        method: Method | None,
-    ) -> None:
-        self._trainer, self._build, self._optimizer = trainer, build, optimizer
-        self._method = copy.deepcopy(method)
+        Returns
+        -------
+        dict
+            Numbers, strings, arrays and tensors, in lists and dicts. By default, the attributes.
+        """
+        return dict(vars(self))
 
-    def begin_task(self, seeds: Sequence[int], task: int, keep: float, fresh: float) -> None:
-        trainer, (seed,) = self._trainer, seeds
-        trainer.task = task
-        if fresh:
-            with global_seed(seed, Purpose.START, task):
-                drawn = self._build().to(trainer._device)
-                own_loss = trainer.loss if trainer._has_own_loss else None
-                trainer._head = head_of(drawn, trainer._examples, own_loss, trainer._device)
-            if keep:
-                with torch.no_grad():
-                    new = (p for p in drawn.parameters() if p.requires_grad)
-                    for parameter, draw in zip(trainer._trainable(), new, strict=True):
-                        parameter.mul_(keep).add_(draw, alpha=fresh)
-            else:
-                trainer.model = drawn
-                trainer.optimizer = self._optimizer(trainer._trainable())
-        trainer._anchor_start()
+    def load_state_dict(self, state: State) -> None:
+        """Takes up an interrupted lifetime.
 
-    def update(self, x: Tensor, y: Tensor, tasks: Array, indices: Array) -> None:
-        trainer = self._trainer
-        y = trainer._head.targets(y)
-        if self._method is None:
-            trainer.descend(trainer.loss(trainer.model(x), y))
-        else:
-            batch, own = Batch(x, y, tasks, indices), tasks == trainer.task
-            self._method.step(trainer, batch._where(own), batch._where(~own))
-
-    def end_task(self) -> None:
-        self._trainer._anchor_end()
-        if self._method is not None:
-            self._method.end_task(self._trainer)
-
-    def outputs(self, x: Tensor) -> Tensor:
-        trainer = self._trainer
-        with torch.no_grad(), evaluating(trainer.model) as model:
-            outputs = trainer._head.scores(model(x).reshape(1, len(x), -1))
-        return outputs if trainer._last_loss.isfinite().all() else outputs * torch.nan
-
-
-def _half_squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
-    return (outputs - targets).square().sum() / (2 * len(targets))
+        Parameters
+        ----------
+        state : dict
+            What `state_dict` returned.
+        """
+        vars(self).update(state)

@@ -1,52 +1,85 @@
 """A stream from the user's own data sets."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import IterableDataset, TensorDataset
 
 from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array, Purpose
 from retadapt._errors import InputError
 from retadapt._learners.seeding import global_seed
+from retadapt._runs.fingerprint import fingerprint
 from retadapt._streams.stream import About, check_lengths
 from retadapt._text import count
-from retadapt.torch._streams.examples import Examples, Pair
+from retadapt.torch._streams.examples import IGNORED, Examples, Pair, in_parts
+from retadapt.torch._streams.inputs import Inputs, described, leaves
+from retadapt.torch._streams.sources import Collate, Source, collated
 
-_PART = 1024
+_PART = 256
+_MOST_CLASSES, _MOST_TOKENS = 10**5, 10**7
 
 
 class Datasets:
     """One task for each (train, test) pair of data sets. They are read, and never changed.
 
-    A data set is a map-style PyTorch one whose items start with (x, y), or a pair of arrays or
-    tensors. Integer targets are classes, counted from 0, as are one-hot rows and floats that
-    are all 0 or 1. Others are regressed.
+    Integer targets are classes, counted from 0, as are one-hot rows and floats that are all 0 or
+    1. Others are regressed. Rows of integers under the key ``labels``, or from `collate`, are a
+    class for each position of a sequence, where −100 is left out.
+
+    Parameters
+    ----------
+    tasks : iterable of (train, test)
+        A data set is a pair (x, y) of arrays or tensors, or of strings and their targets. Or it is
+        a map-style data set whose items are (x, y), or dicts with the key ``labels`` or
+        ``label``. An item's x is numbers, a string or a dict.
+    lengths : sequence of float, optional
+        How long each task lasts, relative to the others. They are equal by default.
+    name : str
+        What reports call the stream.
+    collate : callable, optional
+        Turns a list of items into (x, y), or into a dict with the key ``labels``, as for a
+        `DataLoader`. Items of several sizes need one.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from retadapt.torch import Datasets
+    >>> x = torch.randn(100, 2)
+    >>> labels = [(x[:, column] > 0).long() for column in (0, 1)]
+    >>> Datasets([((x[:80], y[:80]), (x[80:], y[80:])) for y in labels]).lengths
+    array([1., 1.])
     """
 
     _usual_learner = "mlp"
 
     def __init__(
-        self, tasks: Iterable[Any], *, lengths: Any = None, name: str = "your data sets"
+        self,
+        tasks: Iterable[Any],
+        *,
+        lengths: Sequence[float] | None = None,
+        name: str = "your data sets",
+        collate: Collate | None = None,
     ) -> None:
         if not isinstance(tasks, Iterable):
             raise InputError("Give a list with a (train, test) pair of data sets for each task.")
+        if collate is not None and not callable(collate):
+            raise InputError(f"collate is a function of a list of items, not {collate!r}.")
         pairs = []
         for number, pair in enumerate(tasks, 1):
             if not isinstance(pair, (tuple, list)) or len(pair) != 2:
                 raise InputError(f"Task {number} is not a (train, test) pair of data sets.")
             pairs.append(
                 [
-                    _Source(part, f"The {role} set of task {number}")
+                    Source(part, f"The {role} set of task {number}")
                     for role, part in zip(("training", "test"), pair, strict=True)
                 ]
             )
         self.lengths, self._name = check_lengths(lengths, len(pairs)), str(name)
-        self._examples = _DatasetExamples(pairs)
+        self._examples = _DatasetExamples(pairs, collate)
 
     def _about(self) -> About:
         tasks, examples = len(self.lengths), self._examples
@@ -66,127 +99,119 @@ class Datasets:
         )
 
     def _content(self) -> object:
-        return self._examples.digest, self._examples.sizes, self.lengths
-
-
-class _Source:
-    """One data set, with a place to name in errors."""
-
-    def __init__(self, given: Any, place: str) -> None:
-        self.place, self._given = place, given
-        self.arrays: Any = given.tensors if type(given) is TensorDataset else None
-        if (
-            isinstance(given, (tuple, list))
-            and len(given) == 2
-            and all(hasattr(part, "shape") for part in given)
-        ):
-            self.arrays = [part if isinstance(part, Tensor) else np.asarray(part) for part in given]
-        if isinstance(given, IterableDataset) or not (
-            hasattr(given, "__len__") and hasattr(given, "__getitem__")
-        ):
-            raise InputError(
-                f"{place} is a {type(given).__name__}. "
-                "Give a data set with a length and numbered items, or (x, y)."
-            )
-        if self.arrays is not None and len({len(part) for part in self.arrays}) > 1:
-            raise InputError(
-                f"{place} has {len(self.arrays[0]):,} inputs and {len(self.arrays[1]):,} targets."
-            )
-        self.size = len(given if self.arrays is None else self.arrays[0])
-        if not self.size:
-            raise InputError(f"{place} is empty.")
-
-    def take(self, indices: Array) -> Pair:
-        index = None
-        try:
-            if self.arrays is not None:
-                x, y = (_rows(part, indices) for part in self.arrays[:2])
-            else:
-                items = []
-                for index in indices.tolist():
-                    item = self._given[index]
-                    if not isinstance(item, (tuple, list)):
-                        raise TypeError(f"it is a {type(item).__name__}, not a pair")
-                    items.append([_tensor(part) for part in item[:2]])
-                index = None
-                x, y = (torch.stack(parts) for parts in zip(*items, strict=True))
-        except Exception as error:
-            where = "" if index is None else f" at item {index}"
-            raise InputError(
-                f"{self.place} failed{where}. {type(error).__name__}: {error}. Items are (x, y), "
-                "as numbers of one shape."
-            ) from error
-        # Integer inputs may be tokens for an embedding, so only bytes and floats are converted.
-        x = x if x.dtype in (torch.int32, torch.int64) else x.float()
-        y = y.reshape(len(y), -1)
-        return x, y.float() if y.is_floating_point() or y.shape[1] > 1 else y[:, 0].long()
-
-
-def _rows(array: Any, indices: Array) -> Tensor:
-    if isinstance(array, Tensor):  # Several times faster than indexing with brackets.
-        return array.detach().index_select(0, torch.from_numpy(indices).to(array.device)).cpu()
-    return torch.from_numpy(array[indices])
-
-
-def _tensor(value: Any) -> Tensor:
-    return value.detach().cpu() if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
+        return self._examples, self.lengths
 
 
 class _DatasetExamples(Examples):
-    def __init__(self, pairs: list[list[_Source]]) -> None:
-        """Reads everything once, to find the classes, a digest, and any fault before a run does."""
-        self._pairs, self.sizes = pairs, np.array([train.size for train, _ in pairs])
+    def __init__(self, pairs: list[list[Source]], collate: Collate | None) -> None:
+        """Reads everything once, to find the classes, and any fault before a run does."""
+        self._pairs, self._collate = pairs, collate
+        self.sizes = np.array([train.size for train, _ in pairs])
         # A data set may augment at random.
-        self.fixed = all(train.arrays is not None for train, _ in pairs)
-        digest, largest, form, self._flags = hashlib.sha256(), 0, None, True
+        self.fixed = self._numeric = collate is None and all(s.numeric for p in pairs for s in p)
+        largest, form, self._flags, low, high = 0, None, True, np.inf, -np.inf
         with global_seed(0, Purpose.STREAM):
-            for source in (source for pair in pairs for source in pair):
-                for first in range(0, source.size, _PART):
-                    x, y = source.take(np.arange(first, min(first + _PART, source.size)))
-                    own = f"inputs of shape {tuple(x.shape[1:])} and " + (
-                        f"{y.shape[1]} values" if y.is_floating_point() else "class numbers"
-                    )
-                    if own != (form := form or own):
-                        raise InputError(f"{source.place} has {own}, but the first has {form}.")
-                    if not (x.isfinite().all() and y.isfinite().all()):
-                        raise InputError(
-                            f"{source.place} holds NaN or infinity. Fill or drop those examples."
-                        )
-                    if not y.is_floating_point() and not 0 <= y.min() <= y.max() < 10**5:
-                        raise InputError(
-                            f"{source.place} has targets from {y.min()} to {y.max()}. "
-                            "Count classes from 0, or give floats to regress."
-                        )
-                    largest = max(largest, int(y.max()))
-                    self._flags &= _flags_a_class(y)
-                    digest.update(x.numpy().tobytes() + y.numpy().tobytes())
-        self.shape, self.digest = tuple(x.shape[1:]), digest.hexdigest()
+            for source, (x, y), tokens in self._everything():
+                self.tokens = tokens
+                self.regular = collate is None and isinstance(x, Tensor) and not self.tokens
+                own = self._form(x, y)
+                if own != (form := form or own):
+                    raise InputError(f"{source.place} has {own}, but the first has {form}.")
+                self._check(source, x, y)
+                largest = max(largest, int(y.max()))
+                self._flags &= _flags_a_class(y)
+                if isinstance(x, Tensor) and x.ndim > 2 and x.numel():
+                    low, high = min(low, float(x.min())), max(high, float(x.max()))
+        self.shape = tuple(x.shape[1:]) if self.regular else ()
+        if 0 <= low <= high <= 255:
+            self.pixel_range = (0.0, 1.0 if high <= 1 else 255.0)
         if y.is_floating_point():
             self.classes = max(y.shape[1], 2) if self._flags else 0
             self.one_hot = self._flags and y.shape[1] > 1
         else:
             self.classes = max(largest + 1, 2)
         self.outputs = self.classes or y.shape[1]
+        self.scored_at_once = 500 if self.regular else 8 if self.tokens else 64
 
     def train(self, tasks: Array, indices: Array) -> Pair:
         present = np.unique(tasks)
-        parts = [self._take(self._pairs[task][0], indices[tasks == task]) for task in present]
-        if len(parts) == 1:
-            return parts[0]
-        places = torch.from_numpy(np.argsort(np.argsort(tasks, kind="stable")))
-        x, y = (torch.cat(column)[places] for column in zip(*parts, strict=True))
-        return x, y
+        parts = [(self._pairs[task][0], indices[tasks == task]) for task in present]
+        places = np.argsort(np.argsort(tasks, kind="stable")) if len(parts) > 1 else None
+        return self._with_classes(self._read(parts, places)[0])
 
     def test(self, task: int) -> Pair:
+        return next(self.test_parts(task, self._pairs[task][1].size))
+
+    def test_parts(self, task: int, size: int) -> Iterator[Pair]:
         source = self._pairs[task][1]
         with global_seed(0, Purpose.SCORING, task):
-            return self._take(source, np.arange(source.size))
+            parts = [
+                self._read([(source, part)]) for part in in_parts(np.arange(source.size), size)
+            ]
+        return (self._with_classes(pair) for pair, _ in parts)
 
-    def _take(self, source: _Source, indices: Array) -> Pair:
-        x, y = source.take(indices)
+    def _read(
+        self, parts: list[tuple[Source, Array]], places: Array | None = None
+    ) -> tuple[Pair, bool]:
+        """Those items in the order `places`, and whether they have a class for each position."""
+        tokens = False
+        if not self._numeric:
+            items = [item for source, indices in parts for item in source.items(indices)]
+            items = items if places is None else [items[place] for place in places]
+            place = parts[0][0].place if places is None else "A batch of several tasks"
+            (x, y), tokens = collated(items, self._collate, place)
+        elif places is None:
+            x, y = parts[0][0].take(parts[0][1])
+        else:
+            taken = [_typed(*source.take(indices)) for source, indices in parts]
+            x, y = (torch.cat(both)[torch.from_numpy(places)] for both in zip(*taken, strict=True))
+        if tokens:
+            return (x, y.long()), True
+        typed = _typed(x, y)
+        return (typed if self._collate is None else (x, typed[1])), False
+
+    def _everything(self) -> Iterator[tuple[Source, Pair, bool]]:
+        for source in (source for pair in self._pairs for source in pair):
+            for indices in in_parts(np.arange(source.size), _PART):
+                yield source, *self._read([(source, indices)])
+
+    def _form(self, x: Inputs, y: Tensor) -> str:
+        inputs = f"of shape {tuple(x.shape[1:])}" if self.regular else described(x)
+        inputs = "in a tensor" if isinstance(x, Tensor) and not self.regular else inputs
+        targets = f"{y.shape[1]} values" if y.is_floating_point() else "class numbers"
+        return f"inputs {inputs} and {targets}{' for each position' * self.tokens}"
+
+    def _check(self, source: Source, x: Inputs, y: Tensor) -> None:
+        if not all(part.isfinite().all() for part in [*leaves(x), y] if isinstance(part, Tensor)):
+            raise InputError(f"{source.place} holds NaN or infinity. Fill or drop those examples.")
+        used = y.masked_fill(y == IGNORED, 0) if self.tokens else y
+        most = _MOST_TOKENS if self.tokens else _MOST_CLASSES
+        if not y.is_floating_point() and not 0 <= used.min() <= used.max() < most:
+            raise InputError(
+                f"{source.place} has targets from {used.min()} to {used.max()}. "
+                "Count classes from 0, or give floats to regress."
+            )
+
+    def _with_classes(self, pair: Pair) -> Pair:
+        x, y = pair
         if not self._flags:
             return x, y
         return x, y.argmax(1) if self.one_hot else y[:, 0].long()
+
+    def _content(self) -> object:
+        digest = hashlib.sha256()
+        with global_seed(0, Purpose.STREAM):
+            for _, (x, y), _ in self._everything():
+                digest.update(fingerprint(x, y).encode())
+        return digest.hexdigest(), self.sizes, self._collate
+
+
+def _typed(x: Inputs, y: Tensor) -> Pair:
+    # Integer inputs may be tokens for an embedding, so only bytes and floats are converted.
+    if isinstance(x, Tensor) and x.dtype not in (torch.int32, torch.int64):
+        x = x.float()
+    y = y.reshape(len(y), -1)
+    return x, y.float() if y.is_floating_point() or y.shape[1] > 1 else y[:, 0].long()
 
 
 def _flags_a_class(y: Tensor) -> bool:

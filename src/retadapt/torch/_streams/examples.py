@@ -1,6 +1,7 @@
 """What a network needs of a stream, and how tables and quadratic streams provide it."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,24 @@ from torch import Tensor
 
 from retadapt._arrays import Array, Purpose, generator
 from retadapt._errors import InputError
+from retadapt._learners.seeding import global_seed
 from retadapt._learners.stability import example_of
 from retadapt._streams.quadratic import Quadratic
 from retadapt._streams.stream import usual_learner
-from retadapt._streams.table import TableStream
+from retadapt._streams.table import TableStream, held_out_mask
+from retadapt.torch._streams.inputs import Inputs
 
-Pair = tuple[Tensor, Tensor]
+Pair = tuple[Inputs, Tensor]
+# A position with this target is neither trained on nor scored, as in Transformers.
+IGNORED = -100
 _PROBES = 256
+_VALIDATION_SHARE, _MOST_VALIDATION = 0.2, 2000
 
 
 class Examples:
     """Inputs of one `shape`, with class numbers or, if there are no `classes`, rows of values."""
 
+    # Empty unless the inputs are `regular`.
     shape: tuple[int, ...]
     classes: int
     outputs: int
@@ -30,6 +37,15 @@ class Examples:
     stored = True
     # Whether the user wrote classes as one-hot rows, which a loss of theirs then expects.
     one_hot = False
+    # Whether a batch's inputs are one tensor, and an example is the same in any batch.
+    regular = True
+    # Whether an example has a class for each position of a sequence.
+    tokens = False
+    # False for text that is there to be modelled, whose targets mean nothing.
+    labelled = True
+    # For images, the values of black and of white.
+    pixel_range: tuple[float, float] | None = None
+    scored_at_once = 500
 
     def train(self, tasks: Array, indices: Array) -> Pair:
         """Those training examples, each given by its task and its number in the task."""
@@ -38,13 +54,77 @@ class Examples:
     def test(self, task: int) -> Pair:
         raise NotImplementedError
 
+    def test_parts(self, task: int, size: int) -> Iterator[Pair]:
+        """The held-out set in batches. Inputs that are not regular need their own way."""
+        x, y = self.test(task)
+        return zip(x.split(size), y.split(size), strict=True)
+
+    def train_parts(self, task: int, indices: Array, size: int) -> Iterator[Pair]:
+        return (self.train(np.full(len(part), task), part) for part in in_parts(indices, size))
+
     def risk(self, squared_error: Array, task: int) -> Array:
         """In the stream's own units."""
         return squared_error
 
-    def in_parts(self, task: int, size: int) -> Iterator[Array]:
-        total = int(self.sizes[task])
-        return (np.arange(first, min(first + size, total)) for first in range(0, total, size))
+    def validation_mask(self, task: int) -> Array:
+        """It depends on the size alone, so tasks that share images hold out the same ones."""
+        size = int(self.sizes[task])
+        held = np.clip(round(_VALIDATION_SHARE * size), 1, _MOST_VALIDATION)
+        return np.asarray(generator(size, Purpose.SCORING).permutation(size) < held)
+
+    @cached_property
+    def derived(self) -> dict[Hashable, "Examples"]:
+        """Features and tokens made from these examples. They travel with the stream."""
+        return {}
+
+    def _content(self) -> object:
+        return {name: value for name, value in vars(self).items() if name != "derived"}
+
+
+class View(Examples):
+    """Other examples, seen in a changed way. What is not changed is as they have it."""
+
+    def __init__(self, source: Examples) -> None:
+        self.source = source
+        self.shape, self.sizes, self.pixel_range = source.shape, source.sizes, source.pixel_range
+        self.classes, self.outputs, self.one_hot = source.classes, source.outputs, source.one_hot
+        self.fixed, self.stored, self.regular = source.fixed, source.stored, source.regular
+        self.tokens, self.labelled = source.tokens, source.labelled
+        self.scored_at_once = source.scored_at_once
+
+    def risk(self, squared_error: Array, task: int) -> Array:
+        return self.source.risk(squared_error, task)
+
+    def validation_mask(self, task: int) -> Array:
+        return self.source.validation_mask(task)
+
+
+class Validation(View):
+    """Trains on most of each training set and is scored on the rest. It never reads a test set."""
+
+    def __init__(self, source: Examples) -> None:
+        super().__init__(source)
+        if source.sizes.min() < 2:
+            raise InputError(
+                f"task {source.sizes.argmin() + 1} has one training example, so none can be held "
+                "out to choose a step size. Give one step size."
+            )
+        masks = [source.validation_mask(task) for task in range(len(source.sizes))]
+        self._held = [np.flatnonzero(mask) for mask in masks]
+        self._kept = np.concatenate([np.flatnonzero(~mask) for mask in masks])
+        self.sizes = source.sizes - [len(held) for held in self._held]
+        self._firsts = np.cumsum(self.sizes) - self.sizes
+
+    def train(self, tasks: Array, indices: Array) -> Pair:
+        return self.source.train(tasks, self._kept[self._firsts[tasks] + indices])
+
+    def test_parts(self, task: int, size: int) -> Iterator[Pair]:
+        with global_seed(0, Purpose.SCORING, task):  # The same augmentation for every step size.
+            return iter(list(self.source.train_parts(task, self._held[task], size)))
+
+
+def in_parts(indices: Array, size: int) -> Iterator[Array]:
+    return (indices[first : first + size] for first in range(0, len(indices), size))
 
 
 def examples_of(stream: Any, seed: int) -> Examples:
@@ -64,6 +144,11 @@ def examples_of(stream: Any, seed: int) -> Examples:
     drawn = (
         stream if isinstance(stream, Quadratic) else stream.draw(generator(seed, Purpose.STREAM))
     )
+    if drawn.samples is not None:
+        raise InputError(
+            "A network draws fresh samples from a quadratic stream, so it cannot keep to fixed "
+            "examples. Use --learner sgd, or leave out samples."
+        )
     return _QuadraticExamples(drawn, seed)
 
 
@@ -88,6 +173,10 @@ class _TableExamples(Examples):
 
     def risk(self, squared_error: Array, task: int) -> Array:
         return squared_error * self._stream.target_scale**2
+
+    def validation_mask(self, task: int) -> Array:
+        """In blocks, since neighbours in time are near copies."""
+        return held_out_mask(int(self.sizes[task]))
 
     def _pair(self, x: Array, y: Array) -> Pair:
         """Without the column of ones, since a network has biases of its own."""

@@ -1,0 +1,3 @@
+"""What a predictive agent can expect of the next task. Its reports give a share to each."""
+
+BELIEFS = ("recent", "history", "trend", "season")

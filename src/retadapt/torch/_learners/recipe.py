@@ -1,0 +1,97 @@
+"""How a network descends its loss: the optimiser, its schedule, clipping and precision."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch.optim import Optimizer
+
+from retadapt._errors import InputError, fraction, not_negative, one_of, positive
+
+OptimizerFactory = Callable[..., Optimizer]
+_OPTIMIZERS: dict[str, OptimizerFactory] = {
+    "sgd": torch.optim.SGD,
+    "momentum": partial(torch.optim.SGD, momentum=0.9),
+    "adam": torch.optim.Adam,
+    "adamw": torch.optim.AdamW,
+}
+_SCHEDULES: dict[str, Callable[[float], float]] = {
+    "constant": lambda done: 1.0,
+    "linear": lambda done: 1 - done,
+    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+}
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    optimizer: str | OptimizerFactory = "sgd"
+    step_size: float | None = None
+    weight_decay: float | None = None
+    schedule: str | Callable[[float], float] = "constant"
+    warmup: float = 0.0
+    clip_norm: float | None = None
+    precision: str = "float32"
+
+    def __post_init__(self) -> None:
+        for name, valid in [("optimizer", _OPTIMIZERS), ("schedule", _SCHEDULES)]:
+            if not callable(given := getattr(self, name)):
+                object.__setattr__(self, name, one_of(name, given, valid))
+        precision = str(self.precision).removeprefix("torch.")
+        object.__setattr__(self, "precision", one_of("precision", precision, PRECISIONS))
+        fraction("warmup, a share of each task's updates,", self.warmup)
+        for name in ("step_size", "clip_norm"):
+            if getattr(self, name) is not None:
+                positive(name, getattr(self, name))
+        if self.weight_decay is not None:
+            not_negative("weight_decay", self.weight_decay)
+        if self.weight_decay and not _takes(self._factory, weight_decay=0, lr=0):
+            raise InputError(
+                "weight_decay is given, but the optimizer's function has no such argument. Set the "
+                "decay inside that function."
+            )
+
+    @property
+    def _factory(self) -> OptimizerFactory:
+        return self.optimizer if callable(self.optimizer) else _OPTIMIZERS[self.optimizer]
+
+    @property
+    def scheduled(self) -> bool:
+        """Whether the step size changes within a task."""
+        return self.schedule != "constant" or self.warmup > 0
+
+    def _usual_decay(self, on_table: bool) -> float | None:
+        """None leaves it to the user's function, which may set one of its own."""
+        if isinstance(self.optimizer, str):
+            return 0.01 if self.optimizer == "adamw" else 0.001 * on_table
+        is_class = isinstance(self.optimizer, type) and _takes(self.optimizer, weight_decay=0, lr=0)
+        return 0.001 if on_table and is_class else None
+
+    def optimizer_for(self, parameters: Iterable[torch.Tensor]) -> Optimizer:
+        """A new optimiser of these `parameters`."""
+        if not _takes(self._factory, lr=0):
+            return self._factory(parameters, self.step_size)
+        decay = {} if self.weight_decay is None else {"weight_decay": self.weight_decay}
+        decay = decay if _takes(self._factory, lr=0, **decay) else {}
+        return self._factory(parameters, lr=self.step_size, **decay)
+
+    def step_factor(self, update: int, updates: int) -> float:
+        """What the step size is multiplied by at that `update` of a task's `updates`."""
+        warming = round(self.warmup * updates)
+        if update < warming:
+            return (update + 1) / warming
+        schedule = self.schedule if callable(self.schedule) else _SCHEDULES[self.schedule]
+        return not_negative(
+            "a schedule's factor", schedule((update - warming) / (updates - warming))
+        )
+
+
+def _takes(factory: OptimizerFactory, **keywords: float) -> bool:
+    try:
+        inspect.signature(factory).bind_partial(None, **keywords)
+    except TypeError:
+        return False
+    return True

@@ -1,0 +1,249 @@
+"""Trains one seed of any module, by the usual step or a researcher's own."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from retadapt._agents.plan import LOGGED, Plan
+from retadapt._arrays import Array, Purpose
+from retadapt._errors import InputError
+from retadapt._learners.seeding import global_seed
+from retadapt.torch._learners.forecast import Forecast
+from retadapt.torch._learners.heads import Head, Loss, head_of, loss_for
+from retadapt.torch._learners.models import Adapter, evaluating
+from retadapt.torch._learners.penalties import PENALTIES
+from retadapt.torch._learners.recipe import PRECISIONS, Recipe
+from retadapt.torch._learners.snapshots import State, UnwritableError, check_apart
+from retadapt.torch._learners.trainer import Batch, Method, Trainer, Training
+from retadapt.torch._streams.examples import Examples
+from retadapt.torch._streams.inputs import Inputs, rows_of
+
+
+def brings_a_method(plan: Plan) -> bool:
+    return bool(plan._penalty) or plan._observe
+
+
+def _agents_methods(plan: Plan) -> list[Method]:
+    if plan._penalty:
+        kind, strength = plan._penalty
+        return [PENALTIES[kind](strength)]
+    return [Forecast(plan._forecaster)] if plan._observe else []
+
+
+class Solo:
+    """Drives a `Trainer` for the session, as a stack of one seed."""
+
+    def __init__(
+        self,
+        build: Callable[[], nn.Module],
+        recipe: Recipe,
+        seed: int,
+        examples: Examples,
+        device: torch.device,
+        loss: Loss | None,
+        method: Method | None,
+    ) -> None:
+        self._build, self._recipe, self._has_own_loss = build, recipe, loss is not None
+        scaler = torch.amp.GradScaler(device.type, enabled=recipe.precision == "float16")
+        self._training = Training(examples, device, scaler)
+        self._trainer = Trainer(self._training, loss_for(examples, loss, device), seed)
+        self._method = copy.deepcopy(method)
+        self._own_step = method is not None and type(method).step is not Method.step
+        # The agent's own method is known from the first plan on.
+        self._methods: list[Method] | None = None
+        self._restored: list[State] | None = None
+        self._hooked: torch.optim.Optimizer | None = None
+
+    @property
+    def head(self) -> Head:
+        return self._training.head
+
+    @property
+    def mixture(self) -> Array | None:
+        """The weights of tasks that a method has put in place of the plan's."""
+        return self._training.mixture
+
+    @property
+    def has_methods(self) -> bool:
+        return bool(self._methods)
+
+    def begin_task(self, plan: Plan, updates: int) -> None:
+        trainer, training = self._trainer, self._training
+        trainer.task, trainer.update, trainer.updates = plan.task, 0, updates
+        trainer.agent, trainer.duration = plan.agent, plan.duration
+        training.mixture, training.logged, training.steps, training.probes = None, {}, 0, 0
+        if self._methods is None:
+            self._take_methods(plan)
+        self._start(plan.task, *((plan.keep, plan.fresh) if plan.task else (0.0, 1.0)))
+        for method in self._methods or ():
+            method.begin_task(trainer)
+
+    def update(self, x: Inputs, y: Tensor, tasks: Array, indices: Array) -> None:
+        trainer, y = self._trainer, self._training.head.targets(y)
+        for method in self._methods or ():
+            method.begin_update(trainer, Batch(x, y, tasks, indices))
+        if self._adjusts and trainer.optimizer is not self._hooked:
+            self._hooked = trainer.optimizer
+            trainer.optimizer.register_step_pre_hook(self._before_step)
+        if self._recipe.scheduled:
+            factor = self._recipe.step_factor(trainer.update, trainer.updates)
+            for group in trainer.optimizer.param_groups:
+                group["lr"] = factor * group.setdefault("initial_lr", group["lr"])
+        with self._precision():
+            if self._method is not None and self._own_step:
+                current, replayed = (
+                    Batch(*rows_of((x, y), chosen), tasks[chosen], indices[chosen])
+                    for chosen in (tasks == trainer.task, tasks != trainer.task)
+                )
+                self._method.step(trainer, current, replayed)
+            else:
+                trainer.descend(trainer.loss(trainer.model(x), y))
+        trainer.update += 1
+
+    def end_task(self) -> dict[str, float]:
+        """What is to be recorded of the task."""
+        training = self._training
+        if self._needs_steps and not training.steps:
+            raise InputError(
+                "the method's step never called trainer.descend or trainer.optimizer.step, so the "
+                "penalty, schedule or clipping that it runs with had no effect. Call one of them."
+            )
+        for method in self._methods or ():
+            method.end_task(self._trainer)
+        records = {LOGGED + name: value for name, value in training.logged.items()}
+        return records | ({"probes": training.probes} if training.probes else {})
+
+    def outputs(self, x: Inputs) -> Tensor:
+        with torch.no_grad(), evaluating(self._trainer.model) as model:
+            outputs: Tensor = model(x)[None]
+        return outputs if self._training.last_loss.isfinite().all() else outputs * torch.nan
+
+    def modules(self) -> list[nn.Module]:
+        model = self._trainer.model
+        return [model.module if isinstance(model, Adapter) else model]
+
+    def state(self) -> State:
+        trainer, model = self._trainer, self._trainer.model
+        if self._structure() != self._as_built:
+            raise UnwritableError
+        methods = [
+            {k: v for k, v in method.state_dict().items() if k not in given or v is not given[k]}
+            for method, given in zip(self._methods or (), self._given, strict=True)
+        ]
+        check_apart(methods, self._tensors().values())
+        return {
+            "tensors": self._tensors(),
+            "trainable": [parameter.requires_grad for parameter in model.parameters()],
+            "modes": [part.training for part in model.modules()],
+            "optimizer": trainer.optimizer.state_dict(),
+            "scaler": self._training.scaler.state_dict(),
+            "methods": methods,
+            "built": self._built,
+        }
+
+    def restore(self, state: State) -> None:
+        self._start(state["built"], 0.0, 1.0)
+        trainer, model = self._trainer, self._trainer.model
+        with torch.no_grad():
+            for name, tensor in self._tensors().items():
+                tensor.copy_(state["tensors"][name])
+        for parameter, trainable in zip(model.parameters(), state["trainable"], strict=True):
+            parameter.requires_grad_(trainable)
+        for part, mode in zip(model.modules(), state["modes"], strict=True):
+            part.training = mode
+        trainer.optimizer.load_state_dict(state["optimizer"])
+        self._training.scaler.load_state_dict(state["scaler"])
+        self._restored = state["methods"]
+
+    def _take_methods(self, plan: Plan) -> None:
+        self._methods = _agents_methods(plan) + ([] if self._method is None else [self._method])
+        # Functions that a method was made with need not be written down.
+        self._given = [
+            {k: v for k, v in vars(m).items() if inspect.isfunction(v)} for m in self._methods
+        ]
+        for method, state in zip(self._methods, self._restored or (), strict=False):
+            method.load_state_dict(state)
+        self._restored = None
+        adjusting = any(
+            type(m).adjust_gradients is not Method.adjust_gradients for m in self._methods
+        )
+        self._adjusts = adjusting or bool(self._recipe.clip_norm) or self._recipe.scheduled
+        self._needs_steps = self._adjusts and self._own_step
+
+    def _start(self, task: int, keep: float, fresh: float) -> None:
+        if not fresh:
+            return
+        trainer, training = self._trainer, self._training
+        with global_seed(trainer.seed, Purpose.START, task):
+            drawn = self._build().to(training.device)
+            own_loss = trainer.loss if self._has_own_loss else None
+            training.head = head_of(drawn, training.examples, own_loss, training.device)
+        if keep:
+            with torch.no_grad():
+                for old, new in zip(trainer.model.parameters(), drawn.parameters(), strict=True):
+                    if old.requires_grad:
+                        old.mul_(keep).add_(new, alpha=fresh)
+            return
+        trainable = [parameter for parameter in drawn.parameters() if parameter.requires_grad]
+        trainer.model, trainer.optimizer = drawn, self._recipe.optimizer_for(trainable)
+        self._built, self._as_built = task, self._structure()
+
+    def _before_step(
+        self, optimizer: torch.optim.Optimizer, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+        """On the optimiser itself, so that a method that steps it directly drops nothing."""
+        self._training.steps += 1
+        closure = keywords.get("closure", arguments[1] if len(arguments) > 1 else None)
+        if closure is None:
+            self._adjust()
+            return None
+
+        def adjusted() -> object:
+            loss = closure()
+            self._adjust()
+            return loss
+
+        return arguments[:1], {**keywords, "closure": adjusted}
+
+    def _adjust(self) -> None:
+        for method in self._methods or ():
+            method.adjust_gradients(self._trainer)
+        if self._recipe.clip_norm:
+            nn.utils.clip_grad_norm_(self._trainer.model.parameters(), self._recipe.clip_norm)
+
+    def _precision(self) -> AbstractContextManager[object]:
+        if self._recipe.precision == "float32":
+            return nullcontext()
+        # Casts must not be cached, since a method may step more than once inside.
+        kind = PRECISIONS[self._recipe.precision]
+        return torch.autocast(self._training.device.type, kind, cache_enabled=False)
+
+    def _tensors(self) -> dict[str, Tensor]:
+        """All of the model and of the loss, even buffers that a state dict leaves out."""
+        parts = {"model": self._trainer.model, "loss": self._trainer.loss}
+        whole = nn.ModuleDict({k: part for k, part in parts.items() if isinstance(part, nn.Module)})
+        return dict([*whole.named_parameters(), *whole.named_buffers()])
+
+    def _structure(self) -> list[object]:
+        """What a snapshot leaves out. If a method or the module changes it, none is taken."""
+        trainer = self._trainer
+        groups = [[id(p) for p in group["params"]] for group in trainer.optimizer.param_groups]
+        shapes = [(name, tensor.shape) for name, tensor in self._tensors().items()]
+        parts = [
+            (id(part), name, len(value) if isinstance(value, (list, dict)) else _mark(value))
+            for part in trainer.model.modules()
+            for name, value in vars(part).items()
+            if name != "training"
+        ]
+        return [id(trainer.loss), type(trainer.optimizer), groups, shapes, parts]
+
+
+def _mark(value: object) -> object:
+    if isinstance(value, (bool, int, float, str, type(None))):
+        return value
+    return (id(value), value._version) if isinstance(value, Tensor) else type(value)
