@@ -86,7 +86,7 @@ class _Manipulation(gym.Wrapper[Array, Array, Array, Array]):
     ) -> tuple[Array, dict[str, Any]]:
         if seed is not None:  # Meta-World's own reset ignores it.
             self._rng = np.random.default_rng(seed)
-        self.env.set_task(self._placements[self._rng.integers(len(self._placements))])
+        self.env.set_task(self._placements[int(self._rng.integers(len(self._placements)))])
         seen, info = self.env.reset()
         return self._observed(seen), info
 

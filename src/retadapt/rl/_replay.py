@@ -17,7 +17,7 @@ class TaskReplay:
 
     def __init__(self, seed: int, tasks: int, model: BaseAlgorithm) -> None:
         seen, actions = model.observation_space, model.action_space
-        observation, number = (seen.shape or (), seen.dtype), ((1,), np.float32)
+        observation, number = (seen.shape or (), np.dtype(seen.dtype)), ((1,), np.float32)
         action = (actions.shape, np.float32) if actions.shape else ((1,), np.int64)
         self._stored = Transitions(seed, tasks, [observation, action, observation, number, number])
         self._device = model.device

@@ -265,8 +265,8 @@ class Split(_Shifted):
         used = present[: self.tasks * classes]
         train, test = (part[np.isin(part.labels, used)] for part in (train, test))
         train, test = (part[np.argsort(part.labels, kind="stable")] for part in (train, test))
-        edges = np.c_[used[::classes], used[classes - 1 :: classes] + 1]
-        spans = np.searchsorted(train.labels, edges), np.searchsorted(test.labels, edges)
+        edges: Array = np.c_[used[::classes], used[classes - 1 :: classes] + 1]
+        spans = train.labels.searchsorted(edges), test.labels.searchsorted(edges)
         return ImageExamples(
             train, test, self.tasks, spans=spans
         ), f"with {classes} new classes a task"
