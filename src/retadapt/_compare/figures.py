@@ -2,16 +2,21 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
+from retadapt._arrays import Array
 from retadapt._compare.view import View
 from retadapt._results import drawing
 from retadapt._results.drawing import column, errors
 from retadapt._results.parts import Picture
 from retadapt._text import figure, percent
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 _TASKS_SHOWN = 5
 
@@ -30,7 +35,7 @@ def pictures(view: View, frames: Mapping[str, pl.DataFrame]) -> dict[str, Pictur
             f"Why {view.short_name(view.subject)} wins or loses",
             f"The head start over {view.baseline} (the gap in transient error) fades as the "
             "duration grows, while the lasting bias (instability) stays. Their sum is the "
-            "transfer efficiency: above zero, retaining pays.",
+            "transfer efficiency (TE): above zero, retaining pays.",
             partial(_decomposition, view),
         )
     if "update" in frames:
@@ -47,8 +52,9 @@ def pictures(view: View, frames: Mapping[str, pl.DataFrame]) -> dict[str, Pictur
         "is worse, and “tie” cannot be told from the best.",
         partial(_best, view),
     )
-    if "belief" in frames:
-        agent, duration = frames["belief"]["agent"][0], view.durations[len(view.durations) // 2]
+    believers = frames["belief"]["agent"].unique().to_list() if "belief" in frames else []
+    if agent := next((agent for agent in view.agents if agent in believers), None):
+        duration = view.durations[len(view.durations) // 2]
         found["beliefs"] = Picture(
             f"What {agent} believed",
             f"After each {view.task}, at {view.at(duration)}: the weight that it gave to "
@@ -59,19 +65,36 @@ def pictures(view: View, frames: Mapping[str, pl.DataFrame]) -> dict[str, Pictur
     return found
 
 
-def _beliefs(view: View, beliefs: pl.DataFrame, ax: Any) -> None:
+def _beliefs(view: View, beliefs: pl.DataFrame, ax: "Axes") -> None:
     drawing.belief_bands(ax, beliefs["task"], beliefs)
     drawing.label_axes(ax, view.task, "share of weight")
 
 
-def _duration_axis(view: View, ax: Any, y: str) -> None:
+def _styles(view: View) -> dict[str, drawing.Style]:
+    """An agent keeps its look whichever others are shown."""
+    every = drawing.styles(list(dict.fromkeys(row["agent"] for row in view.data["results"])))
+    return {agent: every[agent] for agent in view.agents}
+
+
+def _duration_labels(view: View, ax: "Axes") -> list[str]:
+    if not drawing.is_narrow(ax):
+        return [f"{d:,}" for d in view.durations]
+    return [
+        f"{d // 10**6}M" if d % 10**6 == 0 else f"{d // 1000}k" if d % 1000 == 0 else f"{d:,}"
+        for d in view.durations
+    ]
+
+
+def _duration_axis(view: View, ax: "Axes", y: str) -> None:
     ax.set_xscale("log")
     if len(view.durations) < 9:
-        drawing.label_ticks(ax.xaxis, [f"{d:,}" for d in view.durations], view.durations)
+        drawing.label_ticks(ax.xaxis, _duration_labels(view, ax), view.durations)
     drawing.label_axes(ax, view.pace, y)
 
 
-def _joined(ax: Any, durations: list[int], values: Any, bars: Any = None, **style: Any) -> Any:
+def _joined(
+    ax: "Axes", durations: list[int], values: Array, bars: Array | None = None, **style: object
+) -> "Line2D":
     """Points joined as crossings are interpolated, in 1/N, so that lines cross where those are."""
     if bars is not None:
         ax.errorbar(durations, values, bars, fmt="none", color=style["color"])
@@ -80,30 +103,30 @@ def _joined(ax: Any, durations: list[int], values: Any, bars: Any = None, **styl
     return ax.plot(x, y, markevery=np.isin(x, durations).tolist(), **style)[0]
 
 
-def _ale(view: View, ax: Any) -> None:
-    lines = {}
-    for agent, style in drawing.styles(view.agents).items():
+def _ale(view: View, ax: "Axes") -> None:
+    lines, first, last = {}, view.durations[0], view.durations[-1]
+    for agent, style in _styles(view).items():
         rows = view.rows(agent)
-        lines[view.name(agent)] = _joined(
-            ax, view.durations, column(rows, "ale"), errors(rows, "ale"), **style
-        )
+        name = view.short_name(agent) if drawing.is_narrow(ax) else view.name(agent)
+        lines[name] = _joined(ax, view.durations, column(rows, "ale"), errors(rows, "ale"), **style)
         crossing = view.critical.get(agent)
-        if crossing and crossing["status"] == "crosses":
+        if crossing and crossing["status"] == "crosses" and first <= crossing["breakeven"] <= last:
             ax.axvline(crossing["breakeven"], color=style["color"], linestyle="--", linewidth=1)
             if agent == view.subject:
                 ax.annotate(
                     f"{crossing['breakeven']:,.0f} ",
-                    (crossing["breakeven"], 0.94),
+                    (crossing["breakeven"], 0.98),
                     xycoords=ax.get_xaxis_transform(),
                     ha="right",
+                    va="top",
                     color=style["color"],
                 )
-    drawing.log_if_wide(ax, column(view.data["results"], "ale"))
+    drawing.log_if_wide(ax, [column(view.rows(agent), "ale") for agent in view.agents])
     _duration_axis(view, ax, view.metric)
     drawing.legend(ax, lines)
 
 
-def _decomposition(view: View, ax: Any) -> None:
+def _decomposition(view: View, ax: "Axes") -> None:
     rows = view.rows(view.subject)
     te, instability = column(rows, "te"), column(rows, "instability")
     ax.axhline(0, color=drawing.GREY, linewidth=1)
@@ -114,7 +137,7 @@ def _decomposition(view: View, ax: Any) -> None:
         "lasting bias": _joined(
             ax, view.durations, -instability, marker="v", linestyle="--", color=drawing.RED
         ),
-        "their sum, TE": _joined(
+        "their sum" if drawing.is_narrow(ax) else "their sum, TE": _joined(
             ax, view.durations, te, errors(rows, "te"), marker="o", color=drawing.INK
         ),
     }
@@ -127,31 +150,37 @@ def _decomposition(view: View, ax: Any) -> None:
     drawing.legend(ax, lines)
 
 
-def _curves(view: View, curves: pl.DataFrame, ax: Any) -> None:
+def _curves(view: View, curves: pl.DataFrame, ax: "Axes") -> None:
     tasks = int(curves["task"].to_numpy().max())
     first = max(1, (tasks - _TASKS_SHOWN) // 2 + 1)
     shown = curves.filter(pl.col("task").is_between(first, first + _TASKS_SHOWN - 1))
     shown = shown.with_columns(x=pl.col("task") + pl.col("update") / pl.col("updates"))
     lines = {}
-    for agent, style in drawing.styles(view.agents).items():
+    for agent, style in _styles(view).items():
         if (rows := shown.filter(agent=agent)).height:
-            lines[agent] = ax.plot(rows["x"], rows["risk"], color=style["color"], linewidth=1.4)[0]
+            lines[view.short_name(agent)] = ax.plot(
+                rows["x"], rows["risk"], color=style["color"], linewidth=1.4
+            )[0]
     drawing.log_if_wide(ax, shown["risk"])
     ax.set_xticks(shown["task"].unique())
     drawing.label_axes(ax, view.task, view.metric)
     drawing.legend(ax, lines)
 
 
-def _best(view: View, ax: Any) -> None:
+def _excess(share: float, short: bool) -> str:
+    return f"×{figure(1 + share, 2)}" if short and share >= 1 else percent(share, signed=True)
+
+
+def _best(view: View, ax: "Axes") -> None:
     ales = np.array([column(view.rows(agent), "ale") for agent in view.agents])
     lowest = ales.min(axis=0)
     excess = (ales - lowest) / np.where(lowest == 0, 1, np.abs(lowest))
-    texts = [[percent(share, signed=True) for share in row] for row in excess]
+    texts = [[_excess(share, drawing.is_narrow(ax)) for share in row] for row in excess]
     for x, best in enumerate(view.data["best"]):
         for agent in [best["agent"], *best["as_good"]]:
             texts[view.agents.index(agent)][x] = "best" if agent == best["agent"] else "tie"
     drawing.text_map(ax, np.log10(np.clip(excess, 1e-3, 1)), texts, cmap="Blues", vmin=-3, vmax=2)
     ax.invert_yaxis()
-    drawing.label_ticks(ax.xaxis, [f"{d:,}" for d in view.durations])
+    drawing.label_ticks(ax.xaxis, _duration_labels(view, ax))
     drawing.label_ticks(ax.yaxis, view.agents)
     drawing.label_axes(ax, view.pace, "")

@@ -1,17 +1,36 @@
 """The result of `compare`."""
 
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
 import polars as pl
 
-from retadapt._compare import accuracy, episodes, figures, words
+from retadapt._compare import accuracy, episodes, figures, latex, words
 from retadapt._compare.view import View
 from retadapt._results.parts import Grid, Picture
 from retadapt._results.result import Result
+from retadapt._results.terms import key_to, spelt_out
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Agents = str | Iterable[str] | None
+Durations = int | Iterable[int] | None
 
 
 class CompareResult(Result):
-    """Who wins at which duration, and why.
+    """Who wins at which duration, and why. `compare` and `load` return it.
 
     Frames go by `agent`, `seed` or `task` and, where they apply, `update`, `belief` or `episode`.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> result = ra.compare("diffusive", agents="jtl", learner="exact", durations=[10, 100])
+    >>> result.best
+    {10: 'warm', 100: 'warm'}
+    >>> result.critical["agent"].to_list()
+    ['warm', 'jtl']
     """
 
     _KIND = "compare"
@@ -23,17 +42,81 @@ class CompareResult(Result):
 
     @property
     def best(self) -> dict[int, str]:
-        """The agent with the lowest ALE at each duration."""
+        """The agent with the lowest average lifelong error (ALE) at each duration."""
         return {row["duration"]: row["agent"] for row in self._data["best"]}
 
+    def to_latex(
+        self, *, agents: Agents = None, durations: Durations = None, decomposition: bool = True
+    ) -> str:
+        """A table for a paper, with intervals, the best in bold, and notes that explain its marks.
+
+        Parameters
+        ----------
+        agents : str or iterable of str, optional
+            The agents to show, in this order. By default, all. The bold value is the best of them.
+        durations : int or iterable of int, optional
+            The durations to show. By default, all.
+        decomposition : bool, default True
+            Give each agent's instability, transient and transfer efficiency beside its error, in a
+            block for each duration. Otherwise give only the error, in a column for each duration.
+
+        Returns
+        -------
+        str
+            A `tabular` environment, which needs the package booktabs.
+        """
+        return latex.table(self._view(agents, durations), decomposition)
+
+    def plot(
+        self,
+        kind: str | None = None,
+        ax: "Axes | None" = None,
+        *,
+        agents: Agents = None,
+        durations: Durations = None,
+    ) -> "Axes":
+        """Draws a figure of the report, for all agents and durations or for those chosen.
+
+        Parameters
+        ----------
+        kind : str, optional
+            `ale` (the default), `decomposition`, `curves` or `best`; where they apply, also
+            `beliefs`, `accuracy`, `returns` and `seeds`.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. Narrow axes get smaller text. By default, a new figure is made.
+        agents : str or iterable of str, optional
+            The agents to show. A figure of one agent takes `jtl`, or else the last one named.
+        durations : int or iterable of int, optional
+            The durations to show. A figure of one duration takes the middle one; `accuracy` takes
+            the longest.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
+        return self._plot(self._pictures_of(self._view(agents, durations)), kind, ax)
+
+    def _view(self, agents: Agents, durations: Durations) -> View:
+        whole = View(self._data)
+        if agents is None and durations is None:
+            return whole
+        return whole.narrowed(agents, durations, self._frames["seed"])
+
     def _answer(self) -> list[str]:
-        return words.answer(View(self._data))
+        view = View(self._data)
+        *story, certainty = spelt_out(words.answer(view))
+        table = words.grids(view)[0]
+        key = key_to(" ".join([*story, certainty, *view.agents, table.title, table.note]))
+        return [*story, f"{certainty} {key}".strip()]
 
     def _grids(self) -> list[Grid]:
         view = View(self._data)
         return words.grids(view) + accuracy.grids(view)
 
     def _pictures(self) -> dict[str, Picture]:
-        view = View(self._data)
+        return self._pictures_of(View(self._data))
+
+    def _pictures_of(self, view: View) -> dict[str, Picture]:
         usual = figures.pictures(view, self._frames)
         return usual | accuracy.pictures(view) | episodes.pictures(view, self._frames)

@@ -1,11 +1,17 @@
 """Look-ups into a `compare` result's data, for its words and figures."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from retadapt._compare.critical import Row
-from retadapt._text import count
+from retadapt._errors import InputError, one_of
+from retadapt._intervals import half_width
+from retadapt._text import count, series
 
 
 @dataclass
@@ -20,6 +26,46 @@ class View:
         self.task: str = self.data["terms"]["task"]
         self.update: str = self.data["terms"]["update"]
         self.critical: dict[str, Row] = {row["agent"]: row for row in self.data["critical"]}
+
+    def narrowed(
+        self,
+        agents: str | Iterable[str] | None,
+        durations: int | Iterable[int] | None,
+        seeds: pl.DataFrame,
+    ) -> "View":
+        """Shows only these, with the best judged among them. Other rows can still be looked up."""
+        agents = agents.split(",") if isinstance(agents, str) else agents
+        given = self.agents if agents is None else _listed(agents)
+        names = [one_of("agent", str(getattr(a, "name", a)).strip(), self.agents) for a in given]
+        names, wanted = (
+            list(dict.fromkeys(names)),
+            self.durations if durations is None else _listed(durations),
+        )
+        if not names or not wanted:
+            raise InputError(
+                "Choose at least one agent and one duration, or leave them out for all."
+            )
+        for duration in wanted:
+            if duration not in self.durations:
+                ran = series([f"{d:,}" for d in self.durations])
+                raise InputError(f"The duration {duration!r} was not run. This result has {ran}.")
+        lasting = [duration for duration in self.durations if duration in wanted]
+        return View(
+            self.data
+            | {
+                "settings": self.data["settings"] | {"agents": names, "durations": lasting},
+                "critical": [self.critical[name] for name in names if name in self.critical],
+                "best": [self._best(names, duration, seeds) for duration in lasting],
+            }
+        )
+
+    def _best(self, agents: list[str], duration: int, seeds: pl.DataFrame) -> Row:
+        ales = np.array([seeds.filter(agent=a, duration=duration)["ale"] for a in agents]).T
+        lowest = ales.mean(axis=0).argmin()
+        gaps = ales - ales[:, [lowest]]
+        level = ~(gaps.mean(axis=0) > half_width(gaps, self.data["terms"]["exact"]))
+        as_good = [agent for i, agent in enumerate(agents) if level[i] and i != lowest]
+        return {"duration": duration, "agent": agents[lowest], "as_good": as_good}
 
     @cached_property
     def _rows(self) -> dict[tuple[str, int], Row]:
@@ -53,3 +99,7 @@ class View:
     def name(self, agent: str) -> str:
         label = self.row(agent)["label"]
         return label if label.lower() == agent else f"{agent} ({label})"
+
+
+def _listed(given: object) -> list[object]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

@@ -10,6 +10,7 @@ from retadapt._reproduce.figures import draw
 from retadapt._reproduce.findings import CheckResult, Finding
 from retadapt._results.parts import Grid, Picture
 from retadapt._results.result import Result
+from retadapt._results.terms import key_to
 from retadapt._text import count, figure, percent, sentence, series
 
 _PHRASES: dict[str, tuple[str, str]] = {
@@ -48,8 +49,12 @@ class ReproduceResult(Result):
                 misses = "; ".join(f"{check.what}: {_miss(check)}" for check in off)
                 opening = f"{claim.source} {_PHRASES[claim.verdict][0]} ({claim.claim})."
                 paragraphs.append(f"{opening} {sentence(misses)}. {claim.remark}".strip())
+        # The report shows every claim's evidence, so the key covers that too.
+        key = key_to(msgspec.json.encode(self._findings).decode())
         return [
-            *paragraphs,
+            paragraphs[0],
+            *[key] * bool(key),
+            *paragraphs[1:],
             "Each tolerance is fixed in the claim's code, and each verdict is computed from it.",
         ]
 

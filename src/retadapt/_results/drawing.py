@@ -3,13 +3,23 @@
 import io
 import re
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from retadapt._results.parts import Picture
+from retadapt._arrays import Array
+from retadapt._results.parts import Figures, Picture
 from retadapt._text import printable
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.container import Container
+    from matplotlib.text import Text
 
 # Okabe and Ito's palette, which people with the common kinds of colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PINK, SKY = (
@@ -36,7 +46,35 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
+# Axes narrower than this many inches, such as a panel of a paper's figure, get this size of text.
+_NARROW, _SMALL_TEXT = 3.6, 7
+
+
+class Style(TypedDict):
+    color: str
+    marker: str
+    markersize: float
+
+
+def is_narrow(ax: "Axes") -> bool:
+    return bool(ax.bbox.width / ax.figure.dpi < _NARROW)
+
+
+def draw(picture: Picture, ax: "Axes") -> None:
+    """Draws on a user's axes. On narrow ones, text and lines are scaled down to fit."""
+    before = {*ax.lines, *ax.texts}
+    picture.draw(ax)
+    if is_narrow(ax):
+        ax.tick_params(which="both", labelsize=_SMALL_TEXT, pad=2)
+        for label in (ax.xaxis.label, ax.yaxis.label):
+            label.set_fontsize(_SMALL_TEXT + 1)
+        for text in {*ax.texts, ax.xaxis.get_offset_text(), ax.yaxis.get_offset_text()} - before:
+            text.set_fontsize(_SMALL_TEXT)
+        for line in set(ax.lines) - before:
+            line.set(linewidth=0.75 * line.get_linewidth(), markersize=0.7 * line.get_markersize())
+
+
+def styles(names: Sequence[str]) -> dict[str, Style]:
     others = [name for name in names if name not in _RESERVED]
     return {
         name: {
@@ -48,26 +86,32 @@ def styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
     }
 
 
-def literal(texts: Any) -> None:
+def literal(texts: "Text | Sequence[Text]") -> None:
     """Users' names are text, never mathematics."""
-    for text in np.atleast_1d(texts):
+    for text in texts if isinstance(texts, Sequence) else [texts]:
         text.set_parse_math(False)
         text.set_usetex(False)
 
 
-def label_axes(ax: Any, x: str, y: str) -> None:
+def label_axes(ax: "Axes", x: str, y: str) -> None:
     literal([ax.set_xlabel(printable(x)), ax.set_ylabel(printable(y))])
 
 
-def label_ticks(axis: Any, names: Sequence[str], at: Any = None, **options: Any) -> None:
+def label_ticks(
+    axis: "Axis", names: Sequence[str], at: ArrayLike | None = None, **options: Any
+) -> None:
     axis.set_ticks(range(len(names)) if at is None else at)
     literal(axis.set_ticklabels([printable(name) for name in names], **options))
     axis.set_ticks([], minor=True)
 
 
-def legend(ax: Any, entries: dict[str, Any]) -> None:
+def legend(ax: "Axes", entries: "Mapping[str, Artist | Container]") -> None:
     """Above the axes, where it covers no data."""
-    columns = max(1, min(4, 62 // (max(map(len, entries)) + 6)))
+    narrow = is_narrow(ax)
+    if narrow:
+        columns = _columns_that_fit(list(entries), 21 * ax.bbox.width / ax.figure.dpi)
+    else:
+        columns = max(1, min(4, 62 // (max(map(len, entries)) + 6)))
     box = ax.legend(
         list(entries.values()),
         ["x"] * len(entries),
@@ -75,9 +119,12 @@ def legend(ax: Any, entries: dict[str, Any]) -> None:
         bbox_to_anchor=(0, 1.01),
         ncols=columns,
         frameon=False,
-        fontsize=10,
+        fontsize=_SMALL_TEXT if narrow else 10,
+        handlelength=1.5 if narrow else None,
+        handletextpad=0.4 if narrow else None,
+        markerscale=0.7 if narrow else None,
         borderaxespad=0,
-        columnspacing=1.2,
+        columnspacing=0.9 if narrow else 1.2,
     )
     # Matplotlib hides labels that start with an underscore, so they are set afterwards.
     for text, name in zip(box.get_texts(), entries, strict=True):
@@ -85,7 +132,16 @@ def legend(ax: Any, entries: dict[str, Any]) -> None:
     literal(box.get_texts())
 
 
-def log_if_wide(ax: Any, values: Any, ratio: float = 8) -> None:
+def _columns_that_fit(names: list[str], characters: float) -> int:
+    """Entries fill a legend column by column, and each column is as wide as its longest."""
+    lengths = np.array([len(name) + 5 for name in names])
+    for columns in range(len(names), 1, -1):
+        if sum(part.max() for part in np.array_split(lengths, columns)) <= characters:
+            return columns
+    return 1
+
+
+def log_if_wide(ax: "Axes", values: ArrayLike, ratio: float = 8) -> None:
     values = np.asarray(values, dtype=float)
     values = values[~np.isnan(values)]
     if len(values) and values.min() > 0 and values.max() > ratio * values.min():
@@ -93,7 +149,7 @@ def log_if_wide(ax: Any, values: Any, ratio: float = 8) -> None:
         plain_log_ticks(ax.yaxis)
 
 
-def plain_log_ticks(axis: Any) -> None:
+def plain_log_ticks(axis: "Axis") -> None:
     from matplotlib import ticker
 
     low, high = axis.get_view_interval()
@@ -102,7 +158,7 @@ def plain_log_ticks(axis: Any) -> None:
     axis.set_minor_formatter(ticker.NullFormatter())
 
 
-def text_map(ax: Any, shades: Any, texts: Sequence[Sequence[str]], **colours: Any) -> None:
+def text_map(ax: "Axes", shades: ArrayLike, texts: Sequence[Sequence[str]], **colours: Any) -> None:
     """A grid of shaded cells, each with its text. Cell (0, 0) is centred on the origin."""
     rows, columns = np.shape(shades)
     ax.pcolormesh(
@@ -117,7 +173,7 @@ def text_map(ax: Any, shades: Any, texts: Sequence[Sequence[str]], **colours: An
     ax.grid(False)
 
 
-def belief_bands(ax: Any, x: Any, shares: Any) -> None:
+def belief_bands(ax: "Axes", x: ArrayLike, shares: "pl.DataFrame | Mapping[str, Array]") -> None:
     """`shares` has a column for each thing that a predictive agent can believe in."""
     bands = {
         "recent": ("recent history", ORANGE),
@@ -131,11 +187,11 @@ def belief_bands(ax: Any, x: Any, shares: Any) -> None:
     legend(ax, dict(zip(labels, drawn, strict=True)))
 
 
-def time_values(starts: Sequence[Any]) -> Any:
+def time_values(starts: Sequence[str | float]) -> Array:
     return np.array(starts, dtype="datetime64[s]" if isinstance(starts[0], str) else float)
 
 
-def time_axis(ax: Any, x: Any, y_label: str) -> None:
+def time_axis(ax: "Axes", x: Array, y_label: str) -> None:
     from matplotlib import dates
 
     dated = x.dtype.kind == "M"
@@ -147,13 +203,13 @@ def time_axis(ax: Any, x: Any, y_label: str) -> None:
     label_axes(ax, "" if dated else "start of period", y_label)
 
 
-def errors(rows: Sequence[dict[str, Any]], key: str) -> Any:
+def errors(rows: Sequence[Figures], key: str) -> Array:
     """Lengths of error bars from the intervals of `key`."""
     middle, low, high = (column(rows, key + end) for end in ("", "_low", "_high"))
     return np.nan_to_num(np.abs([middle - low, high - middle]))
 
 
-def column(rows: Sequence[dict[str, Any]], key: str) -> Any:
+def column(rows: Sequence[Figures], key: str) -> Array:
     return np.array([row[key] for row in rows], dtype=float)
 
 

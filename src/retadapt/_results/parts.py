@@ -1,27 +1,19 @@
 """The pieces that a result is shown in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
+from retadapt._results.latex import escaped, row_of, tabular
 from retadapt._text import figure, printable
 
-_LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "±": r"$\pm$",
-    "–": "--",
-    "\n": " ",
-}
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# A row of a result's JSON, read for the figures that it holds.
+Figures = Mapping[str, float | None]
 
 
 @dataclass(frozen=True)
@@ -50,17 +42,8 @@ class Grid:
         return ["  ".join(pad(cell, i) for i, cell in enumerate(row)).rstrip() for row in rows]
 
     def latex(self) -> str:
-        def line(cells: Sequence[str]) -> str:
-            return " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in cells) + r" \\"
-
-        alignment = "l" * self.text_columns + "r" * (len(self.header) - self.text_columns)
-        opening = [
-            rf"\begin{{tabular}}{{{alignment}}}",
-            r"\toprule",
-            line(self.header),
-            r"\midrule",
-        ]
-        return "\n".join([*opening, *map(line, self.rows), r"\bottomrule", r"\end{tabular}"]) + "\n"
+        header, *rows = ([*map(escaped, row)] for row in [self.header, *self.rows])
+        return tabular(header, [r"\midrule", *map(row_of, rows)], self.text_columns, self.note)
 
 
 @dataclass(frozen=True)
@@ -69,19 +52,18 @@ class Picture:
 
     title: str
     caption: str
-    draw: Callable[[Any], None]
+    draw: Callable[["Axes"], None]
     grid: Grid | None = None
 
 
-def with_margin(row: dict[str, Any], key: str) -> str:
+def with_margin(row: Figures, key: str) -> str:
     """The short form, for an interval that is symmetric."""
-    margin = (
-        row[key] is not None and row[f"{key}_high"] is not None and row[f"{key}_high"] - row[key]
-    )
+    value, high = row[key], row.get(f"{key}_high")
+    margin = 0 if value is None or high is None else high - value
     return f"{figure(row[key])} ± {figure(margin, 2)}" if margin else figure(row[key])
 
 
-def with_interval(row: dict[str, Any], key: str, show: Callable[[Any], str] = figure) -> str:
+def with_interval(row: Figures, key: str, show: Callable[[float | None], str] = figure) -> str:
     low, high = row.get(f"{key}_low"), row.get(f"{key}_high")
     if row[key] is None or low is None or high is None or low == high:
         return show(row[key])

@@ -9,19 +9,22 @@ import os
 import textwrap
 from collections.abc import Iterator, Mapping
 from importlib import resources
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import msgspec
 import numpy as np
 import polars as pl
 
 from retadapt._errors import InputError, one_of
-from retadapt._results.drawing import literal, to_svg
+from retadapt._results.drawing import draw, literal, to_svg
 from retadapt._results.parts import Grid, Picture
 from retadapt._runs.progress import invocation
 from retadapt._runs.store import FORMAT, RESULT, Store, open_store
 from retadapt._text import printable
 from retadapt._version import __version__
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Result:
@@ -34,7 +37,7 @@ class Result:
     def __init__(self, data: dict[str, Any], frames: Mapping[str, pl.DataFrame]) -> None:
         vars(self).update(_data=data, _frames=frames)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("Results are frozen.")
 
     @classmethod
@@ -57,22 +60,51 @@ class Result:
         return tuple(self._data["notices"])
 
     def summary(self) -> str:
-        """The answer in plain sentences, then one table."""
+        """The answer in plain sentences, then one table.
+
+        Returns
+        -------
+        str
+            What the command line prints, without the notices.
+        """
         blocks = [_wrap(text) for text in self._answer()]
         for grid in self._printed_grids():
             blocks.append("\n".join([_wrap(grid.title), *grid.lines(), _wrap(grid.note)]).rstrip())
         return "\n\n".join(filter(None, [*blocks, printable(self._code())]))
 
     def to_dict(self) -> dict[str, Any]:
-        """A copy of what `--json` prints."""
+        """A copy of what `--json` prints.
+
+        Returns
+        -------
+        dict
+            Plain values only. A figure that is undefined is None.
+        """
         return copy.deepcopy(self._data)
 
     def to_json(self) -> str:
-        """What `--json` prints."""
+        """What `--json` prints.
+
+        Returns
+        -------
+        str
+            The text of `result.json`.
+        """
         return json.dumps(self._data, indent=1, allow_nan=False)
 
     def to_frame(self, by: str | None = None) -> pl.DataFrame:
-        """Tidy rows as a Polars frame: the summary's by default, or finer ones `by` a unit."""
+        """Tidy rows as a Polars frame: the summary's by default, or finer ones `by` a unit.
+
+        Parameters
+        ----------
+        by : str, optional
+            The unit of a row. The result's class names those that it has.
+
+        Returns
+        -------
+        polars.DataFrame
+            A copy, which can be changed freely.
+        """
         unit, key = self._ROWS
         by = one_of("breakdown", by or unit, [unit, *self._frames])
         if by != unit:
@@ -84,25 +116,40 @@ class Result:
         return pl.DataFrame(rows, infer_schema_length=None).cast({pl.Null: pl.Float64})
 
     def to_latex(self) -> str:
-        """The summary's table as a `tabular`, for use with booktabs."""
+        """The summary's table as a `tabular`, for use with booktabs.
+
+        Returns
+        -------
+        str
+            The environment, with the table's note below its last rule.
+        """
         return self._grids()[0].latex()
 
-    def plot(self, kind: str | None = None, ax: Any = None) -> Any:
-        """Draws a figure of the report, by default the first, and returns its Matplotlib axes."""
-        pictures = self._pictures()
-        if not pictures:
-            raise InputError("This result has no figures.")
-        picture = pictures[one_of("figure", kind or next(iter(pictures)), pictures)]
-        if ax is None:
-            import matplotlib.pyplot as plt
+    def plot(self, kind: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draws a figure of the report, by default the first, and returns its Matplotlib axes.
 
-            ax = plt.figure(layout="constrained").add_subplot()
-            literal(ax.figure.suptitle(printable(picture.title)))
-        picture.draw(ax)
-        return ax
+        Parameters
+        ----------
+        kind : str, optional
+            The figure's name. An unknown name raises an error that lists the valid ones.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. Narrow axes get smaller text. By default, a new figure is made.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
+        return self._plot(self._pictures(), kind, ax)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes `result.json`, the frames as Parquet and `report.html`. Never over another run."""
+        """Writes `result.json`, the frames as Parquet and `report.html`. Never over another run.
+
+        Parameters
+        ----------
+        folder : str or path
+            A new or empty folder, or one that holds this same run. `load` opens it again.
+        """
         with open_store(folder, self._KIND, self._data["run"]["fixed"]) as store:
             store.check_extent(self._data["run"]["extent"])
             self._write(store)
@@ -126,6 +173,18 @@ class Result:
             '<div class="tex2jax_ignore '
             f'mathjax_ignore">{"".join([*paragraphs, table, *notes])}</div>'
         )
+
+    def _plot(self, pictures: Mapping[str, Picture], kind: str | None, ax: "Axes | None") -> "Axes":
+        if not pictures:
+            raise InputError("This result has no figures.")
+        picture = pictures[one_of("figure", kind or next(iter(pictures)), pictures)]
+        if ax is None:
+            import matplotlib.pyplot as plt
+
+            ax = plt.figure(layout="constrained").add_subplot()
+            literal(ax.figure.suptitle(printable(picture.title)))
+        draw(picture, ax)
+        return ax
 
     def _write(self, store: Store) -> None:
         if store.folder is None:
