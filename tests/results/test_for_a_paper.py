@@ -8,7 +8,7 @@ import pytest
 from support import FIXTURES, rows_of, small_drift
 
 import retadapt as ra
-from retadapt._results.terms import key_to, spelt_out
+from retadapt._results.terms import key_to
 
 DURATIONS = [3, 10, 30, 100, 300, 1000]
 NAME = r"50% & $x_1$ \relax"
@@ -65,6 +65,7 @@ def test_tables_without_intervals_or_settling_claim_neither():
     assert [len(row) for row in body(exact.to_latex(decomposition=False))] == [3] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_tables_compile_and_fit_the_page(result, tmp_path):
     tiny = small_drift(start_std=0, walk_std=1e-6, noise_std=1e-6)
@@ -78,6 +79,7 @@ def test_tables_compile_and_fit_the_page(result, tmp_path):
         r"\documentclass{article}\usepackage{booktabs}\setlength\textwidth{6.75in}"
         r"\setlength\parindent{0pt}\begin{document}\small" + "\n".join(tables) + r"\end{document}"
     )
+    assert "in units of 1e-" in " ".join(tables[2].split())
     command = ["pdflatex", "-halt-on-error", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
@@ -131,8 +133,5 @@ def test_abbreviations_are_spelt_out_once(result):
     summary = " ".join(result.summary().split())
     for meaning in ("joint task learning", "independent task learning", "average lifelong error"):
         assert summary.count(meaning) == 1
-    assert spelt_out(["jtl+reset beats itl.", "jtl (all history) beats itl."]) == [
-        "jtl+reset beats itl (independent task learning).",
-        "jtl (joint task learning: all history) beats itl.",
-    ]
+    assert summary.index("joint task learning") < summary.index("jtl (all history)")
     assert key_to("sales of ale under JTL") == "Here JTL is joint task learning."

@@ -70,21 +70,23 @@ def _cell(view: View, row: Row, key: str) -> str:
 
 
 def _estimate(view: View, row: Row, key: str) -> tuple[str, str]:
-    """All figures of a table get the same decimals: those of four digits of its least ALE."""
-    least = min(abs(run["ale"]) for agent in view.agents for run in view.rows(agent)) or 1
-    decimals = max(0, 3 - math.floor(math.log10(least)))
     value, high = row[key], row[f"{key}_high"]
     if value is None:
         return "--", ""
-    margin = "" if high is None or high == value else _number(high - value, decimals)
-    return _number(value, decimals), margin and rf"{{\scriptsize$\pm${margin}}}"
+    margin = "" if high is None or high == value else _number(view, high - value)
+    return _number(view, value), margin and rf"{{\scriptsize$\pm${margin}}}"
 
 
-def _number(value: float, decimals: int) -> str:
-    if value and (decimals > 7 or abs(value) >= 1e9):
-        mantissa, exponent = f"{value:.2e}".split("e")
-        return rf"${mantissa} \times 10^{{{int(exponent)}}}$"
-    return escaped(f"{value:z,.{decimals if decimals <= 7 else 0}f}".replace("-", "−"))
+def _scale(view: View) -> tuple[int, int]:
+    """The table's unit as a power of ten, and the decimals that give its least ALE four digits."""
+    least = min(abs(row["ale"]) for agent in view.agents for row in view.rows(agent)) or 1
+    exponent = math.floor(math.log10(least))
+    return (0, max(0, 3 - exponent)) if -3 < exponent < 6 else (exponent, 3)
+
+
+def _number(view: View, value: float) -> str:
+    unit, decimals = _scale(view)
+    return f"{value / 10**unit:z,.{decimals}f}".replace("-", "$-$")
 
 
 def _has_settled(view: View) -> bool:
@@ -103,6 +105,8 @@ def _notes(view: View, decomposition: bool, shown: str) -> str:
         notes.append(f"Values are means over {count(seeds, 'seed')} ± half of the 95% interval.")
     else:
         notes.append("Values come from one seed, so they have no intervals.")
+    if unit := _scale(view)[0]:
+        notes.append(f"All are in units of 1e{unit}.")
     if decomposition:
         notes.append(f"TE is the transfer efficiency, the ALE of {base} less the agent's.")
     if decomposition and _has_settled(view):

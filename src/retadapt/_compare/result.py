@@ -9,7 +9,7 @@ from retadapt._compare import accuracy, episodes, figures, latex, words
 from retadapt._compare.view import View
 from retadapt._results.parts import Grid, Picture
 from retadapt._results.result import Result
-from retadapt._results.terms import key_to, spelt_out
+from retadapt._results.terms import with_key
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -105,10 +105,8 @@ class CompareResult(Result):
 
     def _answer(self) -> list[str]:
         view = View(self._data)
-        *story, certainty = spelt_out(words.answer(view))
         table = words.grids(view)[0]
-        key = key_to(" ".join([*story, certainty, *view.agents, table.title, table.note]))
-        return [*story, f"{certainty} {key}".strip()]
+        return with_key(words.answer(view), " ".join([*view.agents, table.title, table.note]))
 
     def _grids(self) -> list[Grid]:
         view = View(self._data)

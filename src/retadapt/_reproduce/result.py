@@ -10,7 +10,7 @@ from retadapt._reproduce.figures import draw
 from retadapt._reproduce.findings import CheckResult, Finding
 from retadapt._results.parts import Grid, Picture
 from retadapt._results.result import Result
-from retadapt._results.terms import key_to
+from retadapt._results.terms import with_key
 from retadapt._text import count, figure, percent, sentence, series
 
 _PHRASES: dict[str, tuple[str, str]] = {
@@ -22,7 +22,15 @@ _PHRASES: dict[str, tuple[str, str]] = {
 
 
 class ReproduceResult(Result):
-    """Each claim's predicted and measured value, and its verdict. Figures go by claim name."""
+    """Each claim's predicted and measured value, and its verdict. Figures go by claim name.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> result = ra.reproduce("displacement", jobs=1)
+    >>> result.to_frame().select("number", "verdict").rows()
+    [(7, 'holds')]
+    """
 
     _KIND = "reproduce"
     _ROWS = ("claim", "claims")
@@ -49,14 +57,11 @@ class ReproduceResult(Result):
                 misses = "; ".join(f"{check.what}: {_miss(check)}" for check in off)
                 opening = f"{claim.source} {_PHRASES[claim.verdict][0]} ({claim.claim})."
                 paragraphs.append(f"{opening} {sentence(misses)}. {claim.remark}".strip())
+        paragraphs.append(
+            "Each tolerance is fixed in the claim's code, and each verdict is computed from it."
+        )
         # The report shows every claim's evidence, so the key covers that too.
-        key = key_to(msgspec.json.encode(self._findings).decode())
-        return [
-            paragraphs[0],
-            *[key] * bool(key),
-            *paragraphs[1:],
-            "Each tolerance is fixed in the claim's code, and each verdict is computed from it.",
-        ]
+        return with_key(paragraphs, msgspec.json.encode(self._findings).decode())
 
     def _grids(self) -> list[Grid]:
         rows = [

@@ -27,7 +27,32 @@ def reproduce(
     out: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> ReproduceResult:
-    """Tests the claims given by name or number; by default, all of them."""
+    """Tests the claims given by name or number; by default, all of them.
+
+    Parameters
+    ----------
+    claims : str, int or iterable of them, optional
+        Names or numbers from `retadapt list`. One string may hold several, with commas between.
+    jobs : int, optional
+        The number of cores to use. By default, all.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster to run on.
+    out : str or path, optional
+        A folder to save the run in. Claims that it already holds are not tested again.
+    progress : bool, optional
+        Whether to show a progress bar. By default, only on a terminal.
+
+    Returns
+    -------
+    ReproduceResult
+        Each claim's checks, verdict and figure.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> ra.reproduce("warm-start", jobs=1).verdicts
+    {'warm-start': 'holds'}
+    """
     names = _names(claims)
     keys = {name: fingerprint(__version__, name) for name in names}
     extent = {"claims": dict.fromkeys(names, True)}

@@ -18,7 +18,6 @@ _ESCAPES = str.maketrans(
         "]": "{]}",
         "*": "{*}",
         "±": r"$\pm$",
-        "−": "$-$",
         "≈": r"$\approx$",
         "†": r"$^\dagger$",
         "‡": r"$^\ddagger$",

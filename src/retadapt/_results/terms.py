@@ -1,4 +1,4 @@
-"""The paper's abbreviations, spelt out where a result first uses them."""
+"""The paper's abbreviations, spelt out at the top of a result."""
 
 import re
 from collections.abc import Sequence
@@ -8,26 +8,17 @@ from retadapt._text import series
 _MEANINGS = {
     "ITL": "independent task learning",
     "JTL": "joint task learning",
-    "ALE": "average lifelong error",
-    "TE": "transfer efficiency",
+    "ALE": "the average lifelong error",
+    "TE": "the transfer efficiency",
     "NTK": "the neural tangent kernel parametrisation",
     "μP": "the maximal update parametrisation",
 }
 
 
-def spelt_out(paragraphs: Sequence[str]) -> list[str]:
-    """The paragraphs, with the first mention of each of `itl` and `jtl` explained in place."""
-    texts = list(paragraphs)
-    for term in ("ITL", "JTL"):
-        meaning, mention = _MEANINGS[term], rf"(?<![\w:+]){term.lower()}(?![\w:+])( \()?"
-        for index, text in enumerate(texts):
-            if meaning in text:
-                break
-            if found := re.search(mention, text):
-                gloss = f"{meaning}: " if found[1] else f" ({meaning})"
-                texts[index] = text[: found.end()] + gloss + text[found.end() :]
-                break
-    return texts
+def with_key(paragraphs: Sequence[str], rest: str) -> list[str]:
+    """Puts a key just below the headline, for the paragraphs and the `rest` that follows them."""
+    key = key_to(" ".join([*paragraphs, rest]))
+    return [*paragraphs[:1], *[key] * bool(key), *paragraphs[1:]]
 
 
 def key_to(text: str) -> str:
@@ -38,6 +29,6 @@ def key_to(text: str) -> str:
     parts = [
         f"{used[term]} is {meaning}"
         for term, meaning in _MEANINGS.items()
-        if term in used and meaning not in text.lower()
+        if term in used and meaning.removeprefix("the ") not in text.lower()
     ]
     return f"Here {series(parts)}." if parts else ""

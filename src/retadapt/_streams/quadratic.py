@@ -22,6 +22,31 @@ class Quadratic:
 
     H is the diagonal `spectrum` (the identity by default), or `hessians`: one matrix, or one for
     each task. `noise_std` and `lengths` may differ by task.
+
+    Parameters
+    ----------
+    optima : array_like
+        Each task's optimum, one to a row.
+    spectrum : array_like, optional
+        The diagonal of a Hessian that all tasks share.
+    hessians : array_like, optional
+        In place of `spectrum`, one full Hessian or one for each task.
+    noise_std : float or array_like, default 0
+        The deviation σ of the noise, for all tasks or for each.
+    noise : {"regression", "additive"}, default "regression"
+        Whether a sample is a Gaussian input with a noisy target, or the true gradient plus noise.
+    lengths : array_like, optional
+        Each task's length, relative to the duration. By default all are 1.
+    samples : int, optional
+        Makes each task this many fixed examples, which each seed draws once (ours). It must exceed
+        the number of dimensions by 2. By default every sample is fresh.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> stream = ra.Quadratic([[0, 1], [1, 1], [1, 0]], spectrum=[1, 0.5], noise_std=0.3)
+    >>> ra.compare(stream, learner="exact", durations=10).best
+    {10: 'warm'}
     """
 
     optima: Any
@@ -72,6 +97,41 @@ class Drift:
 
     with Gaussian θ_0, Δ, c and ε of deviation `start_std`, `walk_std`, `cycle_std` and
     `jitter_std`. Each seed draws its own optima.
+
+    Parameters
+    ----------
+    tasks : int
+        The number of tasks.
+    spectrum : array_like
+        The diagonal of the Hessian, which all tasks share.
+    start_std : float, default 0
+        The deviation of the starting point.
+    walk_std : float, default 0
+        The deviation of each step of a random walk: the paper's diffusive regime.
+    trend : float, default 0
+        The steady move in each task: the linear regime.
+    cycle_std : float, default 0
+        The deviation of offsets that repeat (ours).
+    cycle : int, optional
+        The number of tasks after which those offsets repeat.
+    jitter_std : float, default 0
+        The deviation of an offset that each task draws afresh: the bounded regime.
+    noise_std : float or array_like, default 0
+        The deviation σ of the noise, for all tasks or for each.
+    noise : {"regression", "additive"}, default "regression"
+        Whether a sample is a Gaussian input with a noisy target, or the true gradient plus noise.
+    lengths : array_like, optional
+        Each task's length, relative to the duration. By default all are 1.
+    samples : int, optional
+        Makes each task this many fixed examples, which each seed draws once (ours). It must exceed
+        the number of dimensions by 2. By default every sample is fresh.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> walk = ra.Drift(tasks=10, spectrum=[1, 0.5], walk_std=0.1, noise_std=0.5)
+    >>> ra.compare(walk, learner="exact", durations=100).best
+    {100: 'warm'}
     """
 
     tasks: int
@@ -101,7 +161,18 @@ class Drift:
         _set(self, **_check_shared(self, self.tasks, len(self.spectrum)))
 
     def draw(self, rng: np.random.Generator) -> Quadratic:
-        """One stream of this family."""
+        """One stream of this family.
+
+        Parameters
+        ----------
+        rng : numpy.random.Generator
+            The source of the optima's randomness.
+
+        Returns
+        -------
+        Quadratic
+            The same tasks, with their optima fixed.
+        """
         return Quadratic(
             draw_optima(self, rng),
             spectrum=self.spectrum,

@@ -15,6 +15,8 @@ AGENTS = {
     "l2init:L": "for networks: the current task, with a pull of strength L to the first weights",
     "…+reset": "any of these, with fresh parameters for each task",
     "…+shrink": "any of these, with shrink-and-perturb before each task",
+    "…+time": "backtest: any fixed memory, with the period's place in time as a feature",
+    "…+correct": "backtest: any fixed memory, with a correction refitted each period",
 }
 
 # Each kind's constructor, and what it is.

@@ -18,6 +18,24 @@ def critical_duration(
     """The duration past which transfer hurts, from cumulative transient errors Δ = N δ.
 
     Lemma 16, Eq. 21: N = (Δ_ITL − Δ_JTL) / I. None unless I > 0.
+
+    Parameters
+    ----------
+    baseline_transient, agent_transient : float
+        The cumulative transient errors of the baseline and of the agent that retains.
+    instability : float
+        The agent's stationary risk less the baseline's.
+
+    Returns
+    -------
+    float or None
+        A number of updates in a task, or None if retaining has no lasting cost.
+
+    Examples
+    --------
+    >>> from retadapt import theory
+    >>> theory.critical_duration(9, 1, 0.5)
+    16.0
     """
     return (baseline_transient - agent_transient) / instability if instability > 0 else None
 
@@ -51,6 +69,35 @@ def diffusive_instability(
 
     For large k (A.6, and in Eq. 94): k/6 Tr(HΣ_Δ) + ηk/(24B) Tr(H²Σ_Δ). With `exact` (ours), k/6
     becomes (k − 1)(2k − 1)/(12k), and the second term is solved for this step size and `noise`.
+
+    Parameters
+    ----------
+    task : int
+        The task's number k, from 1.
+    hessian : array_like
+        The Hessian H: a matrix, or a vector for a diagonal one.
+    drift_covariance : array_like
+        The covariance Σ_Δ of one step of the walk: a matrix, a diagonal or one number.
+    step_size : float
+        SGD's step size η.
+    batch_size : int
+        The samples in an update, B.
+    exact : bool, default False
+        Give the exact value instead of the paper's form.
+    noise : {"regression", "additive"}, default "regression"
+        The kind of gradient noise. Only `exact` depends on it.
+
+    Returns
+    -------
+    float
+        The stationary risk of all history less that of a restart.
+
+    Examples
+    --------
+    >>> from retadapt import theory
+    >>> walk = (6, [1], 0.04, 0.1, 8)
+    >>> [round(theory.diffusive_instability(*walk, exact=e), 4) for e in (False, True)]
+    [0.0401, 0.031]
     """
     k = whole("task", task)
     spectrum, drift = _on_axes(hessian, drift_covariance)
@@ -75,6 +122,34 @@ def diffusive_covariance_drift(
     """Tr(H (Σ_(k−1) − Σ_k)) for JTL's stationary covariance on a random walk.
 
     For large k (A.6, before Eq. 93): −η/(12B) Tr(H²Σ_Δ). `exact` is ours, as above.
+
+    Parameters
+    ----------
+    task : int
+        The task's number k, from 2.
+    hessian : array_like
+        The Hessian H: a matrix, or a vector for a diagonal one.
+    drift_covariance : array_like
+        The covariance Σ_Δ of one step of the walk: a matrix, a diagonal or one number.
+    step_size : float
+        SGD's step size η.
+    batch_size : int
+        The samples in an update, B.
+    exact : bool, default False
+        Give the exact value instead of the paper's form.
+    noise : {"regression", "additive"}, default "regression"
+        The kind of gradient noise. Only `exact` depends on it.
+
+    Returns
+    -------
+    float
+        A negative number, since the covariance grows from task to task.
+
+    Examples
+    --------
+    >>> from retadapt import theory
+    >>> round(theory.diffusive_covariance_drift(6, [1], 1.2, 0.1, 1), 6)
+    -0.01
     """
     k = whole("task", task, 2)
     spectrum, drift = _on_axes(hessian, drift_covariance)
@@ -189,6 +264,40 @@ def master_inequality(
             > I + γ_max (c_μ² σ_Δ²/3k − η/(12B) Tr(HΣ_Δ)) / τN
 
     where I is the large-k `diffusive_instability`.
+
+    Parameters
+    ----------
+    task : int
+        The task's number k, from 1.
+    duration : float
+        The updates in a task, N.
+    hessian : array_like
+        The Hessian H: a matrix, or a vector for a diagonal one.
+    drift_covariance : array_like
+        The covariance Σ_Δ of one step of the walk: a matrix, a diagonal or one number.
+    step_size : float
+        SGD's step size η.
+    batch_size : int
+        The samples in an update, B.
+    init_variance, noise_variance : float
+        The total variance of a fresh draw of the parameters, and of the gradient noise.
+    gamma_min, gamma_max, tau, rho_mu : float
+        The paper's constants, which the parts of it that we have do not define.
+
+    Returns
+    -------
+    tuple of float
+        The left side, which is what a restart costs, and the right, what all history costs.
+
+    Examples
+    --------
+    >>> from retadapt import theory
+    >>> constants = dict(gamma_min=0.5, gamma_max=0.5, tau=0.2, rho_mu=0.3)
+    >>> left, right = theory.master_inequality(
+    ...     20, 10, [1], 0.04, 0.1, 8, init_variance=0.01, noise_variance=0.25, **constants
+    ... )
+    >>> left > right
+    True
     """
     spectrum, drift = _on_axes(hessian, drift_covariance)
     restart = task * drift.sum() + 2 * init_variance - step_size * noise_variance / (2 * batch_size)

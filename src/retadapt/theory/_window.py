@@ -15,6 +15,25 @@ def mean_squared_displacement(optima: Drift | ArrayLike, lag: int) -> float:
 
     Def. 33, Eq. 95: m(W) = E‖θ_k − θ_(k−W)‖². For a `Drift` it is the expectation; for an array
     of optima, one to a row, the mean over k.
+
+    Parameters
+    ----------
+    optima : Drift or array_like
+        A stream, or the optima of one.
+    lag : int
+        The number of tasks between the two optima, W.
+
+    Returns
+    -------
+    float
+        The squared distance, summed over coordinates.
+
+    Examples
+    --------
+    >>> from retadapt import Drift, theory
+    >>> walk = Drift(tasks=10, spectrum=[1, 1], walk_std=0.5)
+    >>> theory.mean_squared_displacement(walk, 4)
+    2.0
     """
     if isinstance(optima, Drift):
         return len(optima.spectrum) * float(displacement_of(optima, np.array(whole("lag", lag, 0))))
@@ -62,6 +81,25 @@ def window_shift(stream: Drift, window: int) -> float:
     """How far a full window's optimum moves from one task to the next, squared.
 
     Lemma 34, Eq. 98: E‖Δμ‖² ∈ Θ(m(W)/W²). With one Hessian it is exactly m(W)/W².
+
+    Parameters
+    ----------
+    stream : Drift
+        The tasks.
+    window : int
+        The number of tasks kept, W.
+
+    Returns
+    -------
+    float
+        The expected squared distance.
+
+    Examples
+    --------
+    >>> from retadapt import Drift, theory
+    >>> walk = Drift(tasks=10, spectrum=[1, 1], walk_std=0.5)
+    >>> theory.window_shift(walk, 4)
+    0.125
     """
     return mean_squared_displacement(stream, whole("window", window)) / window**2
 
@@ -72,6 +110,31 @@ def window_covariance_drift(
     """E Tr(Σ_(k−1) − Σ_k) for a window's stationary covariance.
 
     Lemma 35, Eq. 99: of the order of m(k − 1, W) − m(k, W), so 0 once the window is full.
+
+    Parameters
+    ----------
+    stream : Drift
+        The tasks.
+    window : int
+        The number of tasks kept, W.
+    task : int
+        The task's number k, from 2.
+    step_size : float
+        SGD's step size η.
+    batch_size : int
+        The samples in an update, B.
+
+    Returns
+    -------
+    float
+        The change, which is negative while the window fills.
+
+    Examples
+    --------
+    >>> from retadapt import Drift, theory
+    >>> walk = Drift(tasks=10, spectrum=[1, 1], walk_std=0.5)
+    >>> theory.window_covariance_drift(walk, 4, task=6, step_size=0.1, batch_size=8)
+    0.0
     """
     sizes = [min(whole("window", window), k) for k in (whole("task", task, 2) - 1, task)]
     before, after = (_added_variance(stream, size, step_size, batch_size).sum() for size in sizes)
@@ -82,6 +145,29 @@ def window_instability(stream: Drift, window: int, step_size: float, batch_size:
     """A full window's expected instability: its bias plus the noise that its scatter adds.
 
     Lemma 36, Eq. 102: E[I] ∈ Θ(m(W)). The constant is ours.
+
+    Parameters
+    ----------
+    stream : Drift
+        The tasks.
+    window : int
+        The number of tasks kept, W.
+    step_size : float
+        SGD's step size η.
+    batch_size : int
+        The samples in an update, B.
+
+    Returns
+    -------
+    float
+        The window's stationary risk less that of a restart.
+
+    Examples
+    --------
+    >>> from retadapt import Drift, theory
+    >>> walk = Drift(tasks=10, spectrum=[1, 1], walk_std=0.5)
+    >>> round(theory.window_instability(walk, 4, step_size=0.1, batch_size=8), 3)
+    0.223
     """
     size = whole("window", window)
     variance = _added_variance(stream, size, step_size, batch_size)

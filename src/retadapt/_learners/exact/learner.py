@@ -26,6 +26,21 @@ class Exact:
     """The expected risk of `SGD` with the same settings, on a `Quadratic` or `Drift` stream.
 
     It sums the recursions of Lemmas 18 and 19, so its cost does not grow with the duration.
+
+    Parameters
+    ----------
+    step_size : float, optional
+        The constant step. By default, a third of the largest stable one, rounded down.
+    batch_size : int, default 8
+        The samples in an update.
+    init_std : float, default 0.1
+        The deviation of freshly drawn parameters.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> ra.compare("bounded", learner=ra.Exact(step_size=0.1), durations=10**6).best
+    {1000000: 'warm'}
     """
 
     step_size: float | None = None
@@ -36,12 +51,42 @@ class Exact:
         check_sgd_settings(self)
 
     def begin(self, stream: Any, seeds: tuple[int, ...]) -> Moments:
+        """Sets up the mean and covariance of the first parameters.
+
+        Parameters
+        ----------
+        stream : Stream
+            The tasks.
+        seeds : tuple of int
+            Not used, since nothing is sampled.
+
+        Returns
+        -------
+        object
+            The state that `learn` and `settle` take.
+        """
         step_size = float(self._fitted_to(stream).step_size or 0)
         refuse_unstable(step_size, step_limit(stream, self.batch_size))
         moments = PerTaskMoments if _has_own_hessians(stream) else SharedMoments
         return moments(stream, step_size, self.batch_size, self.init_std)
 
     def learn(self, state: Moments, plan: Plan, updates: int) -> tuple[Moments, Outcome]:
+        """Trains on one task.
+
+        Parameters
+        ----------
+        state : object
+            What `begin` or the last task returned.
+        plan : Plan
+            How to start, and which tasks to sample.
+        updates : int
+            The number of updates.
+
+        Returns
+        -------
+        tuple
+            The state, and an `Outcome` with the mean risk over the updates.
+        """
         if plan.fresh:
             state.restart(plan.keep, plan.fresh)
         course = state.advance(plan, updates, self._points(updates))
@@ -52,6 +97,20 @@ class Exact:
         )
 
     def settle(self, state: Moments, plan: Plan) -> tuple[Moments, Outcome]:
+        """Finds one task's stationary risk, in closed form.
+
+        Parameters
+        ----------
+        state : object
+            What `begin` or the last task returned.
+        plan : Plan
+            How to start, and which tasks to sample.
+
+        Returns
+        -------
+        tuple
+            The state, and an `Outcome` with the stationary risk.
+        """
         return state, Outcome(state.advance(plan, 1, _NO_POINTS).stationary)
 
     def _points(self, updates: int) -> Any:

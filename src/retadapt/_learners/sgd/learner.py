@@ -37,6 +37,24 @@ class SGD:
 
     Without a `step_size`, it takes one that is mean-square stable on every task. Parameters are
     drawn from N(0, `init_std`² I). `weight_decay` applies to tables only.
+
+    Parameters
+    ----------
+    step_size : float, optional
+        The constant step. By default, a third of the largest stable one, rounded down.
+    batch_size : int, default 8
+        The samples in an update.
+    init_std : float, default 0.1
+        The deviation of freshly drawn parameters.
+    weight_decay : float, default 0.001
+        On tables, each gradient gains this times the parameters.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> walk = ra.Drift(tasks=5, spectrum=[1, 0.5], start_std=1, walk_std=0.3)
+    >>> ra.compare(walk, learner=ra.SGD(step_size=0.1), durations=50, seeds=4).best
+    {50: 'warm'}
     """
 
     step_size: float | None = None
@@ -49,6 +67,20 @@ class SGD:
         not_negative("weight_decay", self.weight_decay)
 
     def begin(self, stream: Any, seeds: tuple[int, ...]) -> Descent:
+        """Draws each seed's tasks and first parameters.
+
+        Parameters
+        ----------
+        stream : Stream
+            The tasks.
+        seeds : tuple of int
+            The seeds to run together.
+
+        Returns
+        -------
+        object
+            The state that `learn` and `settle` take.
+        """
         step_size = float(self._fitted_to(stream).step_size or 0)
         state: Descent
         if isinstance(stream, TableStream):
@@ -64,6 +96,22 @@ class SGD:
         return state
 
     def learn(self, state: Descent, plan: Plan, updates: int) -> tuple[Descent, Outcome]:
+        """Trains on one task.
+
+        Parameters
+        ----------
+        state : object
+            What `begin` or the last task returned.
+        plan : Plan
+            How to start, and which tasks to sample.
+        updates : int
+            The number of updates.
+
+        Returns
+        -------
+        tuple
+            The state, and an `Outcome` with the mean risk over the updates.
+        """
         if plan._start is not None:
             state.parameters[:] = plan._start.reshape(state.parameters.shape)
         if plan.fresh:
@@ -73,6 +121,20 @@ class SGD:
         return state, Outcome((risks * np.diff(edges)).sum(axis=1) / updates, risks, _seen=seen)
 
     def settle(self, state: Descent, plan: Plan) -> tuple[Descent, Outcome]:
+        """Finds one task's stationary risk, from a copy that starts at the mixture's minimiser.
+
+        Parameters
+        ----------
+        state : object
+            What `begin` or the last task returned.
+        plan : Plan
+            How to start, and which tasks to sample.
+
+        Returns
+        -------
+        tuple
+            The state, and an `Outcome` with the stationary risk.
+        """
         edges, enough = state.move_to_minimiser(plan)
         risks, seen = self._descend(state, plan, edges, Purpose.SETTLING)
         _, early, late = risks.T
