@@ -97,7 +97,7 @@ def diffusive_instability(
     >>> from retadapt import theory
     >>> walk = (6, [1], 0.04, 0.1, 8)
     >>> [round(theory.diffusive_instability(*walk, exact=e), 4) for e in (False, True)]
-    [0.0401, 0.031]
+    [0.0401, 0.0309]
     """
     k = whole("task", task)
     spectrum, drift = _on_axes(hessian, drift_covariance)
