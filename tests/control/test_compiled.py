@@ -1,6 +1,7 @@
 """The compiled CartPole and DQN, against Gymnasium and PyTorch."""
 
 import copy
+import itertools
 import os
 
 import numpy as np
@@ -178,7 +179,20 @@ def test_the_report_shows_returns_and_seeds_and_admits_doubt(tmp_path):
     assert "Episode returns across boundaries" in page
     assert "Every seed" in page
     assert critical_of(result)["status"] == "undecided"
-    assert rows_of(result)["warm", 100]["instability"] == 0
+    assert rows_of(result)["itl", 100]["instability"] == 0
+
+
+def test_each_start_settles_from_its_own_parameters():
+    """A network that is new in each task still falls after 2,000 steps; one that is kept, less."""
+    stream, learner = ra.CartPole(tasks=8, degrees=0), ra.DQN(settle_updates=2000)
+    rows = rows_of(ra.compare(stream, learner=learner, agents="warm", durations=10, seeds=4))
+    late = []
+    for seed, task in itertools.product(range(4), range(8)):
+        state = learner.begin(stream, (seed + 10 * task + 10,))
+        learner.learn(state, ra.Plan(0, np.array([0]), np.ones(1)), 2000)
+        late.append(state.transitions.columns[0][1000:2000, FELL].mean())
+    assert rows["itl", 10]["stationary"] == pytest.approx(np.mean(late), rel=0.2)
+    assert rows["warm", 10]["stationary"] < 0.7 * np.mean(late)
 
 
 @pytest.mark.slow

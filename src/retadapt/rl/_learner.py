@@ -158,8 +158,6 @@ class SB3:
         state
             What `learn` or `settle` takes first.
         """
-        if torch.device(self.device).type == "cuda":
-            torch.cuda.init()  # Only then are its generators seeded with the others.
         return _State(environments_of(stream), seeds[0])
 
     def learn(self, state: _State, plan: Plan, updates: int) -> tuple[_State, Outcome]:
@@ -205,7 +203,7 @@ class SB3:
         try:
             with (
                 closing(state.stream._make(plan.task)) as made,
-                global_seed(state.seed, purpose, plan.task),
+                global_seed(state.seed, purpose, plan.task, self.device),
             ):
                 env = Watched(made, place, self.metric == "success")
                 self._start(state, plan, env)
@@ -251,7 +249,7 @@ class SB3:
         }
         options |= {} if issubclass(algorithm, OnPolicyAlgorithm) else _EVERY_STEP
         options |= {} if issubclass(algorithm, sb3.A2C) else {"batch_size": self.batch_size}
-        with global_seed(state.seed, Purpose.START, task):
+        with global_seed(state.seed, Purpose.START, task, self.device):
             model = algorithm(env=env, learning_rate=self.step_size, device=self.device, **options)
         model.set_logger(Logger(None, []))  # The usual one leaves a folder behind for each task.
         if hasattr(model, "exploration_rate") and hasattr(model, "exploration_initial_eps"):

@@ -61,8 +61,9 @@ def control_traits(settle_steps: int, metric: str | None) -> Traits:
         unit="step",
         metric=_RISKS[metric or "cost"],
         stores_examples=True,
+        start_matters=True,
         stationary_note=(
             "A policy has no one stationary risk. Here it is an estimate, from a copy that acts "
-            f"for {settle_steps:,} steps in each task."
+            f"for {settle_steps:,} steps in each task, starting it as the agent does."
         ),
     )
