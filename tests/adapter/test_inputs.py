@@ -89,7 +89,7 @@ class Logged(LGBMRegressor):
 
 def test_a_subclass_in_a_stack_gets_native_categories_and_one_thread():
     stack = StackingRegressor(
-        [("a", Logged(n_estimators=3)), ("b", Logged(n_estimators=3, n_jobs=2))], cv=2
+        [("a", Logged(n_estimators=1)), ("b", Logged(n_estimators=1, n_jobs=2))], cv=2
     )
     first, second = Trial(stack, FRAME).fit().estimator.estimators_
     assert first.given_[0].equals(typed(FRAME).astype(first.given_[0].dtypes))
@@ -367,3 +367,51 @@ def test_importing_the_adapter_loads_no_library_of_models():
     code = "import sys, retadapt._backtest.adapter, retadapt._backtest.metric; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"sklearn", "pandas", "lightgbm"}.isdisjoint(loaded)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, in_polars])
+def test_a_plain_class_gets_numbers_whatever_its_attributes_are_called(convert):
+    frame = DIGITS.rename(columns={"shop": "model"}).assign(
+        x=[f"{value:.3f}".replace(".", ",") for value in FRAME.x],
+        z=pd.to_timedelta(FRAME.z, unit="s"),
+    )
+    trial = Trial(LeastSquares(), convert(frame), {"categorical": "model"})
+    assert trial.predictions() == pytest.approx(RIDGE)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_numeric_inputs_overrule_the_models_own_categories(library):
+    own = {
+        "lightgbm": {"categorical_column": [7]},
+        "xgboost": {"feature_types": ["c", "q", "q"]},
+        "catboost": {"cat_features": ["shop"]},
+        "hist": {"categorical_features": ["shop"]},
+    }
+    want = by_hand(library, **{"cat_features": []} if library == "catboost" else {})
+    trial = Trial(booster(library, **own[library]), FRAME, inputs="numeric")
+    assert trial.predictions() == pytest.approx(want.fit(DUMMIES, FRAME.y).predict(DUMMIES))
+
+
+def test_a_subclass_that_changes_predict_is_obeyed():
+    class Doubled(LGBMRegressor):
+        def predict(self, X):
+            return 2 * super().predict(X)
+
+    plain = Trial(LGBMRegressor(n_estimators=3), FRAME).predictions()
+    assert Trial(Doubled(n_estimators=3), FRAME).predictions() == pytest.approx(2 * plain)
+
+
+def test_older_pandas_gets_the_same_frame(monkeypatch):
+    trial = Trial(Logged(n_estimators=1), FRAME[["t", "x", "shop", "z", "y"]])
+    want = trial.fit().estimator.given_[0]
+    monkeypatch.setattr(pd, "__version__", "2.2.0")
+    assert trial.fit().estimator.given_[0].equals(want)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_table_of_categories_alone_and_a_level_never_seen(library):
+    frame = FRAME[["t", "shop", "y"]].assign(shop=FRAME.shop.where(np.arange(SIZE) < 270, "new"))
+    predicted = Trial(booster(library, learning_rate=0.5), frame).predictions(slice(270))
+    means = frame.groupby("shop").y.transform("mean")
+    assert np.corrcoef(predicted[:270], means[:270])[0, 1] > 0.95
+    assert np.ptp(predicted[270:]) == 0

@@ -9,6 +9,7 @@ from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 from retadapt import InputError
+from retadapt._backtest.adapter import Objective
 from retadapt._backtest.metric import choose_metrics
 from retadapt._runs.fingerprint import fingerprint
 
@@ -199,3 +200,27 @@ def test_a_deviance_is_finite_where_zero_or_less_is_predicted(name):
 def test_refusals(given, options, message):
     with pytest.raises(InputError, match=message):
         choose(given, **options)
+
+
+@pytest.mark.parametrize(
+    ("objective", "given", "name", "notice"),
+    [
+        (("quantile", 0.9), None, "pinball:0.9", "scored by the loss that it minimises"),
+        (("tweedie", 1.5), None, "tweedie:1.5", "scored by the loss that it minimises"),
+        (("gamma",), None, "gamma", "scored by the loss that it minimises"),
+        (("poisson",), "mse,poisson", "mse", "put poisson first"),
+        (("quantile", 0.9), "pinball:0.8", "pinball:0.8", "put pinball:0.9 first"),
+        (("poisson",), "tweedie:1", "tweedie:1", None),
+        (("quantile", 0.5), "mae", "mae", None),
+        (("absolute",), None, "mse", None),
+    ],
+)
+def test_a_model_is_scored_by_its_own_loss_or_a_notice_says_not(objective, given, name, notice):
+    notices = []
+    assert choose(given, objective=Objective(*objective), notices=notices)[0].name == name
+    assert [notice in text for text in notices] == ([True] if notice else [])
+
+
+def test_metrics_of_labels_are_marked():
+    chosen = choose("accuracy,f1,error_rate,brier,roc_auc,roc_auc_ovo", 2)
+    assert [metric.of_labels for metric in chosen] == [True] * 3 + [False] * 3

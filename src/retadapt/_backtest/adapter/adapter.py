@@ -15,6 +15,7 @@ from retadapt._backtest.adapter.forms import INPUTS
 from retadapt._backtest.adapter.labels import Labeller
 from retadapt._backtest.adapter.objective import objective_of
 from retadapt._backtest.adapter.plan import Plan
+from retadapt._backtest.adapter.shortcut import shortcut_for, shortcut_threads
 from retadapt._backtest.adapter.template import fresh, frozen_parts, template_of
 from retadapt._backtest.adapter.timing import open_to_time
 from retadapt._backtest.adapter.weights import are_routed, resample, rescaled, weight_arguments
@@ -57,6 +58,7 @@ class Adapter:
         self.takes_weights = self._weight_arguments is not None
         self._plan = Plan(self._template, schema, inputs, self._fit_params, built_in)
         self._labeller = None if classes is None else Labeller(self._template, classes, validation)
+        self._shortcut_threads = shortcut_threads(self._template)
         self._frozen = frozen_parts(self._template)
         (self._time,) = frames.distinct(["(time)"], [*schema.own_names, *schema.features])
         self._timed = fresh(self._template, self._frozen)
@@ -115,7 +117,10 @@ class Adapter:
             if self._validation:
                 stopping.never_stop(estimator)
             estimator.fit(x, target, **arguments)
-        return Fitted(estimator, encoding, labels, self._features, timed, self._configuration)
+        shortcut = shortcut_for(encoding, self._shortcut_threads)
+        return Fitted(
+            estimator, encoding, labels, self._features, timed, self._configuration, shortcut
+        )
 
     def _split(
         self, x: Inputs, y: Array, weights: Array | None, held_out: Array | None

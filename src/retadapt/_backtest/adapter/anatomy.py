@@ -1,10 +1,13 @@
 """What a user's estimator is made of. Classes are known by name, so no library is imported."""
 
 import contextlib
+import dis
 import inspect
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 # The user's own objects, of which only `fit` and `predict` can be expected.
 Estimator = Any
@@ -30,6 +33,11 @@ def is_a(thing: object, *names: str) -> bool:
 def is_stock(part: Estimator) -> bool:
     """Whether scikit-learn's own code fits it, so that its tags tell the truth."""
     return _package(getattr(type(part), "fit", None)) == "sklearn"
+
+
+def is_librarys(part: Estimator, method: str) -> bool:
+    """Whether no subclass has overridden that method."""
+    return _package(getattr(type(part), method, None)) in _PACKAGES
 
 
 def parameters(part: Estimator) -> dict[str, Any]:
@@ -95,7 +103,7 @@ def learners(estimator: Estimator) -> list[Estimator]:
 
 
 def strings_in(value: Any) -> list[str]:
-    is_vector = getattr(value, "ndim", None) == 1 and hasattr(value, "tolist")
+    is_vector = hasattr(type(value), "tolist") and getattr(value, "ndim", None) == 1
     listed = value if isinstance(value, (list, tuple)) or is_vector else [value]
     return [name for name in listed if isinstance(name, str)]
 
@@ -113,19 +121,34 @@ def columns_named_by(estimator: Estimator) -> list[str]:
 
 
 def words_of(part: Estimator) -> set[str]:
-    """The strings and attribute names in the settings and methods of a user's own class."""
-    words = {word for value in getattr(part, "__dict__", {}).values() for word in strings_in(value)}
-    codes = []
-    for kind in type(part).__mro__[:-1]:
-        for member in vars(kind).values() if _package(kind) not in _PACKAGES else ():
-            code = getattr(getattr(member, "__func__", member), "__code__", None)
-            codes += [code] if code else []
-            words.update(strings_in(member))
-    while codes:
-        code = codes.pop()
-        codes += [inner for inner in code.co_consts if isinstance(inner, types.CodeType)]
-        words.update(code.co_names, *map(strings_in, code.co_consts))
-    return words
+    """What may name a column in the settings and the methods of a user's own class."""
+    settings = getattr(part, "__dict__", {})
+    members = [
+        getattr(member, "__func__", member)
+        for kind in type(part).__mro__[:-1]
+        if _package(kind) not in _PACKAGES
+        for name, member in vars(kind).items()
+        if name == "__init__" or not name.startswith("__")
+    ]
+    values, read, written = [*settings.values(), *members], set(), set()
+    for method in (member for member in members if isinstance(member, types.FunctionType)):
+        for step in _instructions(method.__code__):
+            if step.opname == "LOAD_CONST":
+                values.append(step.argval)
+            elif step.opname == "LOAD_GLOBAL":
+                values.append(method.__globals__.get(step.argval))
+            elif step.opname in ("LOAD_ATTR", "STORE_ATTR"):
+                (read if step.opname == "LOAD_ATTR" else written).add(step.argval)
+    # X.shop is a column, but self.model and X.size are not.
+    attributes = read.difference(written, dir(part), dir(np.ndarray))
+    return attributes.union(*map(strings_in, values))
+
+
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from _instructions(inner)
 
 
 def gives_probabilities(estimator: Estimator) -> bool:

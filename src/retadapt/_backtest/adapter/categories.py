@@ -87,6 +87,16 @@ def declare(template: Estimator, is_category: Sequence[bool], in_frame: bool) ->
                 learner.set_params(categorical_column=positions)
 
 
+def undeclare(template: Estimator) -> None:
+    """Among 0/1 columns, the positions that a model names as categories are other columns'."""
+    for learner in first_readers(template):
+        given = parameters(learner) if is_a(learner, *BOOSTERS) else {}
+        if stale := [key for key in (*_DECLARING, "feature_types") if key in given]:
+            learner.set_params(
+                **dict.fromkeys(stale, clonable([]) if is_a(learner, "CatBoost") else None)
+            )
+
+
 def most_levels(template: Estimator) -> int | None:
     limited = [part for part in learners(template) if is_a(part, "BaseHistGradientBoosting")]
     return min((part.max_bins for part in limited), default=None)
@@ -97,6 +107,8 @@ def first_readers(model: Estimator) -> list[Estimator]:
     if is_a(model, "Pipeline") and preprocessing(model):
         return []
     inner = children(model)
+    if is_a(model, "BaseSearchCV") and not first_readers(model.estimator):
+        return []  # Its other candidates take the place of a pipeline's last step.
     return [reader for child in inner for reader in first_readers(child)] if inner else [model]
 
 

@@ -67,14 +67,15 @@ def _positions(columns: Columns, levels: Mapping[str, Levels]) -> dict[str, Arra
 class Own:
     """The user's own columns, with such changes as the model needs.
 
-    `levels` become 0/1 columns, gaps take `fills`, and the categories in `as_text` are spelt out.
+    `levels` become 0/1 columns, and gaps take `fills`. The columns in `as_read` are given as the
+    table read them: a category as text, and a number as floats.
     """
 
     own_names: tuple[str, ...]
     time: str | None
     levels: Mapping[str, Levels]
     fills: Array | None = None
-    as_text: tuple[str, ...] = ()
+    as_read: tuple[str, ...] = ()
     in_pandas: bool = False
 
     @cached_property
@@ -106,14 +107,17 @@ class Own:
 
     def _changed(self, columns: Columns) -> dict[str, Array]:
         schema, changed = columns.schema, {}
+        for name in self.as_read:
+            if name in schema.levels:
+                spelling = np.array([*schema.levels[name], _OTHER], dtype=object)
+                changed[name] = spelling[columns.codes[schema.places[name]]]
+            else:
+                changed[name] = columns.numbers[schema.places[name]].copy()
         if self.fills is not None:
             gaps = np.isnan(columns.numbers)
             for index in np.flatnonzero(gaps.any(axis=1)):
                 filled = np.where(gaps[index], self.fills[index], columns.numbers[index])
                 changed[schema.numbers[index]] = filled
-        for (name, spelling), codes in zip(schema.levels.items(), columns.codes, strict=True):
-            if name in self.as_text:
-                changed[name] = np.array([*spelling, _OTHER], dtype=object)[codes]
         if self.levels:
             dummies = [
                 (positions == level).astype(float)
@@ -211,27 +215,27 @@ class Native:
         return _labels(self.names, self.safe_names, "pandas")
 
     def apply(self, columns: Columns, place: Array | None) -> Inputs:
-        numbers = _numbers(columns, None, self.empty)
-        cells = dict(zip(columns.schema.numbers, numbers, strict=True))
-        if self.time and place is not None:
-            cells[self.time] = place
+        numbers, schema = _numbers(columns, None, self.empty), columns.schema
+        numbers = numbers[
+            [schema.places[name] for name in self.features if name not in self.levels]
+        ]
+        numbers = numbers if place is None else np.vstack([numbers, place])
+        found = {}
         for name, (codes, spelling) in coded(columns, self.levels).items():
             known = self.levels[name]
-            found = known.positions(codes, spelling)
-            cells[name] = np.where(found < 0, len(known), found) if self.gapless else found
+            own = known.positions(codes, spelling)
+            found[name] = np.where(own < 0, len(known), own) if self.gapless else own
         if self.dtypes is not None:
-            pandas = importlib.import_module("pandas")
-            for name, dtype in self.dtypes.items():
-                cells[name] = pandas.Categorical.from_codes(cells[name], dtype=dtype)
-            frame = pandas.DataFrame(
-                {i: cells[name] for i, name in enumerate(self.names)}, copy=False
-            )
-            frame.columns = self._labels
-            return frame
+            typed = importlib.import_module("pandas").Categorical.from_codes
+            others = {
+                self.names.index(name): typed(found[name], dtype=dtype)
+                for name, dtype in self.dtypes.items()
+            }
+            return frames.pandas_frame(numbers, others, self._labels)
         matrix = np.empty((len(self.names), columns.size), object if self.gapless else float)
-        for row, name in zip(matrix, self.names, strict=True):
-            gapped = name in self.levels and not self.gapless
-            row[:] = np.where(cells[name] < 0, np.nan, cells[name]) if gapped else cells[name]
+        matrix[[name not in found for name in self.names]] = numbers
+        for name, own in found.items():
+            matrix[self.names.index(name)] = own if self.gapless else np.where(own < 0, np.nan, own)
         return matrix.T
 
 
@@ -244,10 +248,7 @@ def coded(
     found: dict[str, tuple[Array, Sequence[str]]] = {
         name: (codes, spelling) for (name, spelling), codes in pairs
     }
-    return {
-        name: found.get(name) or spelt(columns.numbers[schema.numbers.index(name)])
-        for name in names
-    }
+    return {name: found.get(name) or spelt(columns.numbers[schema.places[name]]) for name in names}
 
 
 def commonest(codes: Array, spelling: Sequence[str], most: int | None, gapless: bool) -> Levels:
@@ -267,8 +268,8 @@ def category_type(schema: Schema, name: str, known: Levels, gapless: bool) -> An
     if gapless:
         values = [*known.texts, *frames.distinct([_OTHER], known.texts)]
     elif all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) for text in known.texts):
-        was_text = name in schema.categories and schema.categories[name].from_text
-        values = values if was_text else [int(text) for text in known.texts]
+        was_read = name in schema.categories and schema.categories[name].from_text
+        values = values if was_read else [int(text) for text in known.texts]
     return importlib.import_module("pandas").CategoricalDtype(list(values))
 
 

@@ -12,6 +12,7 @@ from retadapt._backtest.adapter.anatomy import Estimator, Inputs, is_a, preproce
 from retadapt._backtest.adapter.calls import Configuration, ModelError, calling
 from retadapt._backtest.adapter.encoding import Encoding
 from retadapt._backtest.adapter.labels import Labels
+from retadapt._backtest.adapter.shortcut import Shortcut
 from retadapt._tables.columns import Columns
 
 
@@ -25,6 +26,7 @@ class Fitted:
     features: tuple[str, ...]
     timed: bool
     configuration: Configuration
+    shortcut: Shortcut | None = None
 
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
@@ -37,9 +39,13 @@ class Fitted:
         if self.estimator is None or not columns.size:
             outputs[:, 0 if self.labels is None else self.labels.present[0]] = 1
             return outputs
-        x = self._inputs(columns, place)
+        x = (self.shortcut or self).encoding.apply(columns, self._places(columns, place))
         with calling(self.configuration, self.feature_names):
-            if self.labels is None:
+            if self.shortcut:
+                filled = [0] if self.labels is None else self.labels.present
+                found = self.shortcut.outputs(self.estimator, x, len(filled))
+                outputs[:, filled] = found.reshape(columns.size, len(filled))
+            elif self.labels is None:
                 outputs[:, 0] = _one_each(self.estimator.predict(x), columns.size)
             else:
                 self._fill_shares(self.estimator, self.labels, x, outputs)
@@ -52,7 +58,7 @@ class Fitted:
         assert self.labels is not None
         if self.estimator is None or not columns.size:
             return np.full(columns.size, self.labels.present[0])
-        x = self._inputs(columns, place)
+        x = self.encoding.apply(columns, self._places(columns, place))
         with calling(self.configuration, self.feature_names):
             return self.labels.codes(_one_each(self.estimator.predict(x), columns.size))
 
@@ -69,10 +75,9 @@ class Fitted:
             sums[owners[source]] += value
         return np.array([sums.get(name, 0.0) for name in self.features])
 
-    def _inputs(self, columns: Columns, place: float | Array | None) -> Inputs:
+    def _places(self, columns: Columns, place: float | Array | None) -> Array | None:
         assert place is not None or not self.timed, "a model fitted with the time needs it"
-        places = np.full(columns.size, place, dtype=float) if self.timed else None
-        return self.encoding.apply(columns, places)
+        return np.full(columns.size, place, dtype=float) if self.timed else None
 
     @staticmethod
     def _fill_shares(estimator: Estimator, labels: Labels, x: Inputs, shares: Array) -> None:

@@ -64,7 +64,7 @@ def with_last(inputs: Inputs, name: str, values: Array) -> Inputs:
 
 
 def split_last(inputs: Inputs) -> tuple[Inputs, Array]:
-    cells = getattr(inputs, "iloc", inputs)
+    cells = _by_position(inputs)
     last = cells[:, -1:]
     return cells[:, :-1], np.asarray(last.toarray() if hasattr(last, "tocsr") else last, float)[
         :, 0
@@ -72,4 +72,22 @@ def split_last(inputs: Inputs) -> tuple[Inputs, Array]:
 
 
 def rows_of(inputs: Inputs, rows: Array) -> Inputs:
-    return getattr(inputs, "iloc", inputs)[rows]
+    return _by_position(inputs)[rows]
+
+
+def _by_position(inputs: Inputs) -> Inputs:
+    return inputs.iloc if hasattr(inputs, "iloc") else inputs
+
+
+def pandas_frame(numbers: Array, others: Mapping[int, Inputs], labels: Inputs) -> Inputs:
+    """`others` are columns by their place, and the rows of `numbers` fill the places between."""
+    pandas = importlib.import_module("pandas")
+    places = [place for place in range(len(labels)) if place not in others]
+    if int(pandas.__version__.partition(".")[0]) < 3:
+        cells = dict(zip(places, numbers, strict=True)) | dict(others)
+        return pandas.DataFrame(dict(sorted(cells.items()))).set_axis(labels, axis=1)
+    # Column by column, pandas takes longer to build one row than a small model to predict it.
+    blocks = [(column, np.array([place])) for place, column in others.items()]
+    blocks += [(numbers, np.array(places))] if places else []
+    build = importlib.import_module("pandas.api.internals").create_dataframe_from_blocks
+    return build(blocks, pandas.RangeIndex(numbers.shape[1]), labels)

@@ -8,7 +8,7 @@ import numpy as np
 
 from retadapt._arrays import Array
 from retadapt._backtest.adapter import categories, encoding, forms
-from retadapt._backtest.adapter.anatomy import BOOSTERS, Estimator, is_a, learners, parts
+from retadapt._backtest.adapter.anatomy import BOOSTERS, ENCODERS, Estimator, is_a, learners, parts
 from retadapt._backtest.adapter.encoding import Encoding, Known
 from retadapt._backtest.adapter.forms import Form
 from retadapt._errors import InputError, listing
@@ -47,21 +47,27 @@ class Plan:
         )
         self._sparse = self._form is Form.NUMBERS and forms.takes_sparse(template)
         self._library = self._choose_library(template, inputs, built_in)
-        self._as_text: tuple[str, ...] = ()
+        self._as_read: tuple[str, ...] = ()
         self._in_pandas = any(
             is_a(part, "LGBMModel", "CatBoost") for part in categories.first_readers(template)
         )
+        if self._form is Form.DUMMIES:
+            self._as_read = tuple(
+                sorted(_spelt_otherwise(schema) - forms.columns_used_by(template))
+            )
+        self._encodes = any(is_a(part, "ColumnTransformer", *ENCODERS) for part in parts(template))
         if self._form is Form.NATIVE:
             is_category = [name in self._categories for name in schema.features]
             categories.declare(template, is_category, self._library == "pandas")
             self._notice_rare_levels()
         elif self._form is Form.OWN:
             if inputs == "auto":
-                self._as_text = categories.guard_own(template, schema, self.notices)
+                self._as_read = categories.guard_own(template, schema, self.notices)
             if set(schema.own_names) - set(schema.numbers):
                 categories.shield_boosters(template)
         elif schema.levels:
             self._check_width()
+            categories.undeclare(template)
             if inputs == "auto" and not built_in:
                 self.notices.append(
                     "The model does not take these columns as they are, so categories become 0/1 "
@@ -76,7 +82,7 @@ class Plan:
                 "It gets a frame with 0/1 columns for categories. Add --inputs frame for the "
                 "table's own columns, or --inputs numeric for an array."
             )
-        if self._form is Form.OWN and self._schema.levels:
+        if self._form is Form.OWN and self._schema.levels and not self._encodes:
             return "It gets the table's own columns. If it needs numbers, add --inputs numeric."
         return ""
 
@@ -93,10 +99,12 @@ class Plan:
     def encoding(self, columns: Columns, known: Known, time: str | None) -> Encoding:
         schema = self._schema
         if self._form is Form.OWN:
-            return encoding.Own(schema.own_names, time, {}, None, self._as_text, self._in_pandas)
+            return encoding.Own(schema.own_names, time, {}, None, self._as_read, self._in_pandas)
         if self._form is Form.DUMMIES:
-            return encoding.Own(schema.own_names, time, known.texts(schema), self._fills(known))
-        empty = np.isnan(columns.numbers).all(axis=1)
+            return encoding.Own(
+                schema.own_names, time, known.texts(schema), self._fills(known), self._as_read
+            )
+        empty = np.asarray(np.isnan(columns.numbers).all(axis=1))
         if self._form is Form.NUMBERS:
             container = "sparse" if self._is_sparse(known) else self._library
             levels, fills = known.texts(schema), self._fills(known)
@@ -158,3 +166,13 @@ class Plan:
                 f"The model takes {most} levels of a category, so each fit keeps the commonest of "
                 f"{listing(wide)}, and treats the rest as one."
             )
+
+
+def _spelt_otherwise(schema: Schema) -> set[str]:
+    """The numbers that the user's frame holds as text, or as spans of time."""
+    kinds = {name: kind for name, kind in schema.container.types.items() if name in schema.numbers}
+    return {
+        name
+        for name, kind in kinds.items()
+        if not (kind.kind in "biuf" if hasattr(kind, "kind") else kind.is_numeric())
+    }

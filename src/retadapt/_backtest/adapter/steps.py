@@ -1,17 +1,20 @@
-"""Steps that are added to a user's pipeline. This module imports scikit-learn."""
+"""Steps that are added to a user's pipeline. This module imports scikit-learn.
+
+They are no `TransformerMixin`, so that `transform_output` leaves their outputs as they are.
+"""
 
 import sys
 from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import BaseEstimator, clone
 
 from retadapt._arrays import Array
 from retadapt._backtest.adapter import frames
 from retadapt._backtest.adapter.anatomy import Estimator, Inputs
 
 
-class Categories(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class Categories(BaseEstimator):
     """Makes a frame's text into pandas' categories, or with `keep_text` only moves it to pandas."""
 
     def __init__(self, keep_text: bool = False) -> None:
@@ -37,7 +40,7 @@ class Categories(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return np.asarray(input_features, dtype=object)
 
 
-class AroundTime(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class AroundTime(BaseEstimator):
     """Runs `steps` on every column but the last, which is the time, and then puts that back."""
 
     def __init__(self, steps: Estimator, name: str) -> None:

@@ -23,8 +23,8 @@ class Metric:
 
     A row's loss is always better when lower; `greater_is_better` speaks of the finished score.
     `is_sum` says whether the score is linear in the mean loss, so that a loss can have a price.
-    `quantile` is the one that minimises the loss, if any does. `settings` holds whatever decides
-    the scores beyond the name.
+    `quantile` is the one that minimises the loss, if any does. `of_labels` says that only each
+    row's likeliest class counts. `settings` holds whatever decides the scores beyond the name.
     """
 
     name: str
@@ -39,6 +39,7 @@ class Metric:
     is_sum: bool = False
     quantile: float | None = None
     needs_probabilities: bool = False
+    of_labels: bool = False
     settings: tuple[object, ...] = ()
 
     @property

@@ -61,9 +61,14 @@ NAMED = {
         replace(tweedie(2), name="gamma", label="gamma deviance"),
         _of_classes("log_loss", "log loss", losses=losses.log_loss, needs_probabilities=True),
         _of_classes("brier", "Brier score", losses=losses.brier, needs_probabilities=True),
-        _of_classes("error_rate", "error rate", losses=losses.wrong),
+        _of_classes("error_rate", "error rate", losses=losses.wrong, of_labels=True),
         _of_classes(
-            "accuracy", "accuracy", greater_is_better=True, losses=losses.wrong, finish=_complement
+            "accuracy",
+            "accuracy",
+            greater_is_better=True,
+            losses=losses.wrong,
+            of_labels=True,
+            finish=_complement,
         ),
         Metric("roc_auc", "ROC AUC", "classification", True, resamples=400),
         Metric("average_precision", "average precision", "classification", True, resamples=400),

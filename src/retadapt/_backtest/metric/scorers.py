@@ -120,6 +120,7 @@ def from_scorer(
         scorer.rises,
         resamples=functions.RESAMPLES,
         needs_probabilities=scorer.methods == ("predict_proba",),
+        of_labels=classes is not None and "predict" in scorer.methods,
         settings=(scorer,),
     )
     if metric.task == ("classification" if classes is None else "regression"):
