@@ -134,4 +134,4 @@ def test_abbreviations_are_spelt_out_once(result):
     for meaning in ("joint task learning", "independent task learning", "average lifelong error"):
         assert summary.count(meaning) == 1
     assert summary.index("joint task learning") < summary.index("jtl (all history)")
-    assert key_to("sales of ale under JTL") == "Here JTL is joint task learning."
+    assert key_to("sales of ale under JTL") == "Here JTL means joint task learning."

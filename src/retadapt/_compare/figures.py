@@ -93,14 +93,25 @@ def _duration_axis(view: View, ax: "Axes", y: str) -> None:
 
 
 def _joined(
-    ax: "Axes", durations: list[int], values: Array, bars: Array | None = None, **style: object
+    ax: "Axes",
+    durations: list[int],
+    values: Array,
+    bars: Array | None = None,
+    *,
+    color: str,
+    marker: str,
+    markersize: float = 6,
+    linestyle: str = "-",
 ) -> "Line2D":
     """Points joined as crossings are interpolated, in 1/N, so that lines cross where those are."""
     if bars is not None:
-        ax.errorbar(durations, values, bars, fmt="none", color=style["color"])
+        ax.errorbar(durations, values, bars, fmt="none", color=color)
     x = np.union1d(durations, np.geomspace(durations[0], durations[-1], 80))
     y = np.interp(-1 / x, -1 / np.array(durations), values)
-    return ax.plot(x, y, markevery=np.isin(x, durations).tolist(), **style)[0]
+    marked = np.isin(x, durations).tolist()
+    return ax.plot(x, y, marker + linestyle, color=color, markersize=markersize, markevery=marked)[
+        0
+    ]
 
 
 def _ale(view: View, ax: "Axes") -> None:

@@ -1,18 +1,17 @@
 """Which step sizes SGD can take on a quadratic stream."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from retadapt._arrays import Array
 from retadapt._errors import InputError, UnstableStepError
-from retadapt._streams.quadratic import Drift, Quadratic
-from retadapt._streams.stream import usual_learner
+from retadapt._streams.quadratic import Drift, Quadratic, QuadraticSource
+from retadapt._streams.stream import Stream, about, usual_learner
 from retadapt.theory import variance_step_limit
 
 
-def example_of(stream: Any, learner: str) -> Quadratic | Drift:
+def example_of(stream: Stream | QuadraticSource, learner: str) -> Quadratic | Drift:
     """The stream itself, or one draw of a user's stream, to read curvature and noise from."""
     if isinstance(stream, (Quadratic, Drift)):
         return stream
@@ -21,7 +20,9 @@ def example_of(stream: Any, learner: str) -> Quadratic | Drift:
             f"The learner {learner} is for tables and quadratic streams. Use --learner {usual}."
         )
     drawn = stream.draw(np.random.default_rng(0)) if hasattr(stream, "draw") else None
-    if not isinstance(drawn, Quadratic) or len(drawn.lengths) != len(stream.lengths):
+    if not isinstance(drawn, Quadratic) or len(drawn.lengths) != len(
+        about(stream).timeline.lengths
+    ):
         raise InputError(
             f"The learner {learner} cannot learn {type(stream).__name__}. A stream of your own "
             "needs draw(rng), which returns a Quadratic with as many tasks as it has lengths."
@@ -32,7 +33,7 @@ def example_of(stream: Any, learner: str) -> Quadratic | Drift:
 def spectra(stream: Quadratic | Drift) -> Array:
     """The eigenvalues of each distinct Hessian."""
     hessians = getattr(stream, "hessians", None)
-    return stream.spectrum[None] if hessians is None else np.linalg.eigvalsh(hessians)
+    return np.asarray(stream.spectrum)[None] if hessians is None else np.linalg.eigvalsh(hessians)
 
 
 def step_limit(stream: Quadratic | Drift, batch_size: int) -> float:

@@ -13,6 +13,7 @@ from retadapt._results.result import Result
 from retadapt._results.terms import with_key
 from retadapt._text import count, figure, percent, sentence, series
 
+_MISSES_TOLD = 3
 _PHRASES: dict[str, tuple[str, str]] = {
     "holds": ("holds", "hold"),
     "holds_with_correction": ("holds with a correction", "hold with a correction"),
@@ -54,8 +55,10 @@ class ReproduceResult(Result):
         paragraphs = [f"Of {count(tally.total(), 'claim')}, {series(parts)}."]
         for claim in self._findings:
             if off := [check for check in claim.checks if check.verdict != "holds"]:
-                misses = "; ".join(f"{check.what}: {_miss(check)}" for check in off)
-                opening = f"{claim.source} {_PHRASES[claim.verdict][0]} ({claim.claim})."
+                misses = "; ".join(f"{check.what}: {_miss(check)}" for check in off[:_MISSES_TOLD])
+                if len(off) > _MISSES_TOLD:
+                    misses += f"; and {count(len(off) - _MISSES_TOLD, 'more check')}"
+                opening = f"Claim {claim.number}, {claim.claim} ({claim.source}), {_PHRASES[claim.verdict][0]}."
                 paragraphs.append(f"{opening} {sentence(misses)}. {claim.remark}".strip())
         paragraphs.append(
             "Each tolerance is fixed in the claim's code, and each verdict is computed from it."

@@ -1,6 +1,7 @@
 """Measurements that several claims share."""
 
 from functools import partial
+from typing import TypedDict
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,19 @@ SPECTRUM = np.array([1.0, 0.5, 0.25, 0.1])
 STEP, BATCH, INIT_STD, NOISE_STD = 0.2, 4, 0.5, 0.5
 SAMPLED, EXACT = SGD(STEP, BATCH, INIT_STD), Exact(STEP, BATCH, INIT_STD)
 USUAL = f"Hessian diag(1, 0.5, 0.25, 0.1), noise {NOISE_STD}, step {STEP}, batch {BATCH}"
-REGIMES: dict[str, tuple[dict[str, float], int]] = {
+
+
+class Motion(TypedDict, total=False):
+    """How a stream's optimum moves, as arguments of `Drift`."""
+
+    jitter_std: float
+    walk_std: float
+    trend: float
+    cycle_std: float
+    cycle: int
+
+
+REGIMES: dict[str, tuple[Motion, int]] = {
     "bounded": ({"jitter_std": 0.3}, 0),
     "diffusive": ({"walk_std": 0.2}, 1),
     "linear": ({"trend": 0.1}, 2),

@@ -98,10 +98,12 @@ def label_axes(ax: "Axes", x: str, y: str) -> None:
 
 
 def label_ticks(
-    axis: "Axis", names: Sequence[str], at: ArrayLike | None = None, **options: Any
+    axis: "Axis", names: Sequence[str], at: ArrayLike | None = None, fontsize: float | None = None
 ) -> None:
     axis.set_ticks(range(len(names)) if at is None else at)
-    literal(axis.set_ticklabels([printable(name) for name in names], **options))
+    literal(axis.set_ticklabels([printable(name) for name in names]))
+    if fontsize:
+        axis.set_tick_params(labelsize=fontsize)
     axis.set_ticks([], minor=True)
 
 
@@ -158,7 +160,15 @@ def plain_log_ticks(axis: "Axis") -> None:
     axis.set_minor_formatter(ticker.NullFormatter())
 
 
-def text_map(ax: "Axes", shades: ArrayLike, texts: Sequence[Sequence[str]], **colours: Any) -> None:
+def text_map(
+    ax: "Axes",
+    shades: ArrayLike,
+    texts: Sequence[Sequence[str]],
+    *,
+    cmap: str,
+    vmin: float,
+    vmax: float,
+) -> None:
     """A grid of shaded cells, each with its text. Cell (0, 0) is centred on the origin."""
     rows, columns = np.shape(shades)
     ax.pcolormesh(
@@ -166,7 +176,9 @@ def text_map(ax: "Axes", shades: ArrayLike, texts: Sequence[Sequence[str]], **co
         np.arange(rows + 1) - 0.5,
         shades,
         edgecolor="white",
-        **colours,
+        cmap=cmap,
+        vmin=vmin,
+        vmax=vmax,
     )
     for (y, x), text in np.ndenumerate(texts):
         ax.text(x, y, text, ha="center", va="center", fontsize=9.5)

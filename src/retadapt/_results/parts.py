@@ -63,8 +63,10 @@ def with_margin(row: Figures, key: str) -> str:
     return f"{figure(row[key])} ± {figure(margin, 2)}" if margin else figure(row[key])
 
 
-def with_interval(row: Figures, key: str, show: Callable[[float | None], str] = figure) -> str:
-    low, high = row.get(f"{key}_low"), row.get(f"{key}_high")
-    if row[key] is None or low is None or high is None or low == high:
-        return show(row[key])
-    return f"{show(row[key])} ({show(low)} to {show(high)})"
+def with_interval(row: Figures, key: str, show: Callable[[float], str] = figure) -> str:
+    value, low, high = row[key], row.get(f"{key}_low"), row.get(f"{key}_high")
+    if value is None:
+        return figure(None)
+    if low is None or high is None or low == high:
+        return show(value)
+    return f"{show(value)} ({show(low)} to {show(high)})"

@@ -41,7 +41,9 @@ class Result:
         raise AttributeError("Results are frozen.")
 
     @classmethod
-    def _build(cls, data: Mapping[str, Any], frames: Mapping[str, pl.DataFrame], call: str) -> Self:
+    def _build(
+        cls, data: Mapping[str, object], frames: Mapping[str, pl.DataFrame], call: str
+    ) -> Self:
         """`call` says how to repeat the run from Python; the command line knows its own words."""
         current = invocation.get()
         whole = {"format": FORMAT, "kind": cls._KIND, **data, "frames": list(frames)}
@@ -238,7 +240,7 @@ def _wrap(text: str) -> str:
     return textwrap.fill(printable(text), 88, break_long_words=False, break_on_hyphens=False)
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """As JSON has it: what is undefined is null."""
     if isinstance(value, float):
         return float(value) + 0.0 if math.isfinite(value) else None
@@ -255,7 +257,7 @@ def plain(value: Any) -> Any:
     return value
 
 
-def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def _flatten(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, value in settings.items():
         name = f"{prefix}{key}".replace("_", " ")
         if isinstance(value, dict):

@@ -27,7 +27,7 @@ def key_to(text: str) -> str:
         word.upper() if word in ("itl", "jtl") else word: word for word in re.findall(r"\w+", text)
     }
     parts = [
-        f"{used[term]} is {meaning}"
+        f"{used[term]} means {meaning}"
         for term, meaning in _MEANINGS.items()
         if term in used and meaning.removeprefix("the ") not in text.lower()
     ]

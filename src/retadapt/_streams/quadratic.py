@@ -1,9 +1,10 @@
 """Streams of quadratic tasks (Eq. 22), with given or drifting optima."""
 
-from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, Protocol
+from dataclasses import dataclass, fields
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array
@@ -16,7 +17,7 @@ NOISES = ("regression", "additive")
 MOST_STORED = 2**24
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Quadratic:
     """Task k has the risk ½ (θ − optima[k])ᵀ H (θ − optima[k]) + ½ noise_std².
 
@@ -49,38 +50,43 @@ class Quadratic:
     {10: 'warm'}
     """
 
-    optima: Any
-    _: KW_ONLY
-    spectrum: Any = None
-    hessians: Any = None
-    noise_std: Any = 0.0
-    noise: str = "regression"
-    lengths: Any = None
-    samples: int | None = None
+    optima: Array
+    spectrum: Array | None
+    hessians: Array | None
+    noise_std: Array
+    noise: str
+    lengths: Array
+    samples: int | None
 
-    def __post_init__(self) -> None:
-        optima = numbers("optima", self.optima, (2,))
+    def __init__(
+        self,
+        optima: ArrayLike,
+        *,
+        spectrum: ArrayLike | None = None,
+        hessians: ArrayLike | None = None,
+        noise_std: ArrayLike = 0.0,
+        noise: str = "regression",
+        lengths: ArrayLike | None = None,
+        samples: int | None = None,
+    ) -> None:
+        optima = numbers("optima", optima, (2,))
         tasks, dimension = optima.shape
-        if self.hessians is not None and self.spectrum is not None:
+        if hessians is not None and spectrum is not None:
             raise InputError("Give either spectrum or hessians, not both.")
-        if self.hessians is not None:
-            _set(self, hessians=_check_hessians(self.hessians, tasks, dimension))
+        if hessians is not None:
+            hessians = _check_hessians(hessians, tasks, dimension)
         else:
-            _set(
-                self,
-                spectrum=_check_spectrum(
-                    np.ones(dimension) if self.spectrum is None else self.spectrum
-                ),
-            )
-            if len(self.spectrum) != dimension:
+            spectrum = _check_spectrum(np.ones(dimension) if spectrum is None else spectrum)
+            if len(spectrum) != dimension:
                 raise InputError(
-                    f"spectrum has {len(self.spectrum)} entries, but each optimum has {dimension}."
+                    f"spectrum has {len(spectrum)} entries, but each optimum has {dimension}."
                 )
-        _set(self, optima=optima, **_check_shared(self, tasks, dimension))
+        shared = _check_shared(tasks, dimension, noise_std, noise, lengths, samples)
+        vars(self).update(optima=optima, spectrum=spectrum, hessians=hessians, **shared)
 
     def _matrices(self) -> Array:
         """Each distinct Hessian, written out in full."""
-        return np.diag(self.spectrum)[None] if self.hessians is None else self.hessians
+        return np.diag(np.asarray(self.spectrum))[None] if self.hessians is None else self.hessians
 
     def _about(self) -> About:
         return _about(self, "quadratic", self.optima.shape[1])
@@ -89,7 +95,7 @@ class Quadratic:
         return _content(self)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, init=False)
 class Drift:
     """Quadratic tasks whose optimum moves, in each coordinate independently, as
 
@@ -135,30 +141,48 @@ class Drift:
     """
 
     tasks: int
-    spectrum: Any
-    start_std: float = 0.0
-    walk_std: float = 0.0
-    trend: float = 0.0
-    cycle_std: float = 0.0
-    cycle: int | None = None
-    jitter_std: float = 0.0
-    noise_std: Any = 0.0
-    noise: str = "regression"
-    lengths: Any = None
-    samples: int | None = None
+    spectrum: Array
+    start_std: float
+    walk_std: float
+    trend: float
+    cycle_std: float
+    cycle: int | None
+    jitter_std: float
+    noise_std: Array
+    noise: str
+    lengths: Array
+    samples: int | None
 
-    def __post_init__(self) -> None:
-        for name in ("start_std", "walk_std", "cycle_std", "jitter_std"):
-            _set(self, **{name: not_negative(name, getattr(self, name))})
-        if self.cycle is not None:
-            _set(self, cycle=whole("cycle", self.cycle, 1, MOST_TASKS))
-        elif self.cycle_std:
+    def __init__(
+        self,
+        *,
+        tasks: int,
+        spectrum: ArrayLike,
+        start_std: float = 0.0,
+        walk_std: float = 0.0,
+        trend: float = 0.0,
+        cycle_std: float = 0.0,
+        cycle: int | None = None,
+        jitter_std: float = 0.0,
+        noise_std: ArrayLike = 0.0,
+        noise: str = "regression",
+        lengths: ArrayLike | None = None,
+        samples: int | None = None,
+    ) -> None:
+        if not_negative("cycle_std", cycle_std) and cycle is None:
             raise InputError("cycle_std needs a cycle: the number of tasks after which it repeats.")
-        _set(
-            self, tasks=whole("tasks", self.tasks, 2, MOST_TASKS), trend=finite("trend", self.trend)
+        tasks, spectrum = whole("tasks", tasks, 2, MOST_TASKS), _check_spectrum(spectrum)
+        vars(self).update(
+            tasks=tasks,
+            spectrum=spectrum,
+            start_std=not_negative("start_std", start_std),
+            walk_std=not_negative("walk_std", walk_std),
+            trend=finite("trend", trend),
+            cycle_std=float(cycle_std),
+            cycle=None if cycle is None else whole("cycle", cycle, 1, MOST_TASKS),
+            jitter_std=not_negative("jitter_std", jitter_std),
+            **_check_shared(tasks, len(spectrum), noise_std, noise, lengths, samples),
         )
-        _set(self, spectrum=_check_spectrum(self.spectrum))
-        _set(self, **_check_shared(self, self.tasks, len(self.spectrum)))
 
     def draw(self, rng: np.random.Generator) -> Quadratic:
         """One stream of this family.
@@ -214,17 +238,20 @@ def _content(stream: Quadratic | Drift) -> dict[str, object]:
     return {name: value for name, value in values.items() if name != "samples" or value}
 
 
-def _set(stream: object, **values: Any) -> None:
-    for name, value in values.items():
-        object.__setattr__(stream, name, value)
-
-
-def _check_shared(stream: Quadratic | Drift, tasks: int, dimension: int) -> dict[str, Any]:
+def _check_shared(
+    tasks: int,
+    dimension: int,
+    noise_std: ArrayLike,
+    noise: str,
+    lengths: ArrayLike | None,
+    samples: int | None,
+) -> dict[str, object]:
+    noise = one_of("noise", noise, NOISES)
     return {
-        "lengths": check_lengths(stream.lengths, tasks),
-        "noise_std": per_task("noise_std", stream.noise_std, tasks),
-        "noise": (noise := one_of("noise", stream.noise, NOISES)),
-        "samples": _check_samples(stream.samples, noise, tasks, dimension),
+        "lengths": check_lengths(lengths, tasks),
+        "noise_std": per_task("noise_std", noise_std, tasks),
+        "noise": noise,
+        "samples": _check_samples(samples, noise, tasks, dimension),
     }
 
 
@@ -250,7 +277,7 @@ def _check_samples(given: int | None, noise: str, tasks: int, dimension: int) ->
     return samples
 
 
-def _check_spectrum(given: Any) -> Array:
+def _check_spectrum(given: ArrayLike) -> Array:
     spectrum = numbers("spectrum", given, (1,))
     if spectrum.min() <= 1e-50:
         raise InputError(
@@ -260,7 +287,7 @@ def _check_spectrum(given: Any) -> Array:
     return spectrum
 
 
-def _check_hessians(given: Any, tasks: int, dimension: int) -> Array:
+def _check_hessians(given: ArrayLike, tasks: int, dimension: int) -> Array:
     hessians = numbers("hessians", given, (2, 3))
     hessians = hessians[None] if hessians.ndim == 2 else hessians
     if hessians.shape[1:] != (dimension, dimension) or len(hessians) not in (1, tasks):
@@ -281,7 +308,7 @@ def _check_hessians(given: Any, tasks: int, dimension: int) -> Array:
 
 
 def _about(stream: Quadratic | Drift, kind: str, dimension: int) -> About:
-    settings: dict[str, Any] = {"kind": kind}
+    settings: dict[str, object] = {"kind": kind}
     for field in fields(stream):
         value = getattr(stream, field.name)
         if field.name in ("noise_std", "lengths") and np.ptp(value) == 0:

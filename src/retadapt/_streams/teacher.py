@@ -1,16 +1,12 @@
 """The `deep-linear` stream."""
 
-from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from dataclasses import replace
+from functools import partialmethod
 
-import numpy as np
-
-from retadapt._arrays import Array
 from retadapt._streams.quadratic import Drift
 from retadapt._streams.stream import About
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Teacher(Drift):
     """A linear teacher whose weights drift, to be learned by a `DeepLinear` student.
 
@@ -39,13 +35,12 @@ class Teacher(Drift):
     ['itl', 'warm', 'window:4', 'jtl']
     """
 
-    tasks: int = 12
-    spectrum: Array = field(default_factory=lambda: np.ones(8))
-    start_std: float = 0.35
-    walk_std: float = 0.1
-    noise_std: Array = 0.3
+    _usual_learner = "mup"
 
-    _usual_learner: ClassVar[str] = "mup"
+    # A study file's keys are checked against this signature, which is Drift's with other defaults.
+    __init__ = partialmethod(
+        Drift.__init__, tasks=12, spectrum=(1.0,) * 8, start_std=0.35, walk_std=0.1, noise_std=0.3
+    )
 
     def _about(self) -> About:
         known = super()._about()

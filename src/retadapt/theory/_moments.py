@@ -22,7 +22,7 @@ class SharedMoments:
         if isinstance(stream, Drift):
             self._spectrum, optima = stream.spectrum, _loadings(stream)[:, None]
         elif stream.hessians is None:
-            self._spectrum, optima = stream.spectrum, stream.optima[:, :, None]
+            self._spectrum, optima = np.asarray(stream.spectrum), stream.optima[:, :, None]
         else:
             self._spectrum, basis = np.linalg.eigh(stream.hessians[0])
             optima = (stream.optima @ basis)[:, :, None]

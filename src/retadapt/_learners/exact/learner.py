@@ -1,11 +1,11 @@
 """The `exact` learner."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from retadapt._agents.plan import Outcome, Plan, curve_points
+from retadapt._arrays import Array
 from retadapt._errors import InputError
 from retadapt._learners.exact.per_task import PerTaskMoments
 from retadapt._learners.learner import Traits, check_sgd_settings
@@ -50,7 +50,7 @@ class Exact:
     def __post_init__(self) -> None:
         check_sgd_settings(self)
 
-    def begin(self, stream: Any, seeds: tuple[int, ...]) -> Moments:
+    def begin(self, stream: Quadratic | Drift, seeds: tuple[int, ...]) -> Moments:
         """Sets up the mean and covariance of the first parameters.
 
         Parameters
@@ -67,8 +67,9 @@ class Exact:
         """
         step_size = float(self._fitted_to(stream).step_size or 0)
         refuse_unstable(step_size, step_limit(stream, self.batch_size))
-        moments = PerTaskMoments if _has_own_hessians(stream) else SharedMoments
-        return moments(stream, step_size, self.batch_size, self.init_std)
+        if isinstance(stream, Quadratic) and _has_own_hessians(stream):
+            return PerTaskMoments(stream, step_size, self.batch_size, self.init_std)
+        return SharedMoments(stream, step_size, self.batch_size, self.init_std)
 
     def learn(self, state: Moments, plan: Plan, updates: int) -> tuple[Moments, Outcome]:
         """Trains on one task.
@@ -113,26 +114,26 @@ class Exact:
         """
         return state, Outcome(state.advance(plan, 1, _NO_POINTS).stationary)
 
-    def _points(self, updates: int) -> Any:
+    def _points(self, updates: int) -> Array:
         return curve_points(updates)
 
     def _without_curves(self) -> "Exact":
         return _CurvelessExact(self.step_size, self.batch_size, self.init_std)
 
-    def _fitted_to(self, stream: Any) -> "Exact":
+    def _fitted_to(self, stream: Quadratic | Drift) -> "Exact":
         _check_stream(stream)
         if self.step_size is not None:
             return self
         return replace(self, step_size=default_step(step_limit(stream, self.batch_size)))
 
-    def _traits(self, stream: Any) -> Traits:
+    def _traits(self, stream: Quadratic | Drift) -> Traits:
         return Traits(update_cost=1, releases_gil=True, exact=True)
 
 
 class _CurvelessExact(Exact):
     """For searches, which need only the means."""
 
-    def _points(self, updates: int) -> Any:
+    def _points(self, updates: int) -> Array:
         return _NO_POINTS
 
 
@@ -142,7 +143,7 @@ def _has_own_hessians(stream: Quadratic | Drift) -> bool:
     )
 
 
-def _check_stream(stream: Any) -> None:
+def _check_stream(stream: object) -> None:
     if not isinstance(stream, (Quadratic, Drift)):
         what = (
             "a table, whose rows are not Gaussian"

@@ -35,7 +35,7 @@ class PerTaskMoments:
         self, stream: Quadratic, step_size: float, batch_size: int, init_std: float
     ) -> None:
         self._stream, self._step_size, self._batch_size = stream, step_size, batch_size
-        dimension = stream.optima.shape[1]
+        self._hessians, dimension = np.asarray(stream.hessians), stream.optima.shape[1]
         self._packing = _packing(dimension)
         self._init_covariance = init_std**2 * np.eye(dimension)
         self._mean, self._covariance = np.zeros(dimension), self._init_covariance
@@ -45,7 +45,7 @@ class PerTaskMoments:
         self._covariance = keep**2 * self._covariance + fresh**2 * self._init_covariance
 
     def advance(self, plan: Plan, updates: int, points: Array) -> Course:
-        mixture, hessian = self._mixture(plan), self._stream.hessians[plan.task]
+        mixture, hessian = self._mixture(plan), self._hessians[plan.task]
         bias, offset = mixture.centre - self._stream.optima[plan.task], self._mean - mixture.centre
         cost = self._packing @ hessian.ravel() @ mixture.modes / 2
         slope = hessian @ bias @ mixture.axes
@@ -85,7 +85,7 @@ class PerTaskMoments:
 
     def _solve(self, plan: Plan) -> _Mixture:
         stream, step, weights = self._stream, self._step_size, plan.weights
-        hessians, optima = stream.hessians[plan.tasks], stream.optima[plan.tasks]
+        hessians, optima = self._hessians[plan.tasks], stream.optima[plan.tasks]
         weighted = weights[:, None, None] * hessians
         mean_hessian, identity = weighted.sum(axis=0), np.eye(optima.shape[1])
         centre = np.linalg.solve(mean_hessian, np.einsum("kab,kb->a", weighted, optima))

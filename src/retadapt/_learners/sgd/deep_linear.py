@@ -219,6 +219,7 @@ class DeepLinear:
             if example is stream
             else 1,
             releases_gil=True,
+            start_matters=True,
             stationary_note=(
                 "A deep network has no unique stationary distribution, so its stationary risk is "
                 f"an estimate, from a copy trained for {self.settle_updates:,} updates a task."

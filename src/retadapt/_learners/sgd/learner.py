@@ -1,7 +1,6 @@
 """The `sgd` learner."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from retadapt._learners.stability import (
     step_limit,
     usual_step,
 )
-from retadapt._streams.quadratic import MOST_STORED
+from retadapt._streams.quadratic import MOST_STORED, QuadraticSource
 from retadapt._streams.table import TableStream
 
 Descent = QuadraticDescent | ExampleDescent | TableDescent
@@ -66,7 +65,7 @@ class SGD:
         check_sgd_settings(self)
         not_negative("weight_decay", self.weight_decay)
 
-    def begin(self, stream: Any, seeds: tuple[int, ...]) -> Descent:
+    def begin(self, stream: TableStream | QuadraticSource, seeds: tuple[int, ...]) -> Descent:
         """Draws each seed's tasks and first parameters.
 
         Parameters
@@ -159,7 +158,7 @@ class SGD:
         state.parameters *= keep
         state.parameters += fresh * self.init_std * draw.reshape(state.parameters.shape)
 
-    def _fitted_to(self, stream: Any) -> "SGD":
+    def _fitted_to(self, stream: TableStream | QuadraticSource) -> "SGD":
         if self.step_size is not None:
             return self
         if isinstance(stream, TableStream):
@@ -167,7 +166,7 @@ class SGD:
             return replace(self, step_size=default_step(limit))
         return replace(self, step_size=usual_step(example_of(stream, "sgd"), self.batch_size))
 
-    def _traits(self, stream: Any) -> Traits:
+    def _traits(self, stream: TableStream | QuadraticSource) -> Traits:
         # The costs are rough; they only size default runs and cells.
         if isinstance(stream, TableStream):
             width = stream.train_x.shape[1]

@@ -1,7 +1,5 @@
 """The minimiser of a mixture of a table's tasks, and the Hessian there."""
 
-from typing import Any
-
 import numpy as np
 
 from retadapt._arrays import Array
@@ -57,7 +55,7 @@ def log_loss(
 
 def _weighted_rows(stream: TableStream, sources: Sources) -> tuple[Array, Array, Array]:
     firsts, sizes = stream.train_bounds[sources.tasks] + sources.firsts, sources.sizes
-    rows: Any = slice(firsts[0], firsts[-1] + sizes[-1])
-    if rows.stop - rows.start != sizes.sum():
+    rows: slice | Array = slice(firsts[0], firsts[-1] + sizes[-1])
+    if firsts[-1] + sizes[-1] - firsts[0] != sizes.sum():
         rows = np.repeat(firsts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
     return stream.train_x[rows], stream.train_y[rows], np.repeat(sources.weights / sizes, sizes)

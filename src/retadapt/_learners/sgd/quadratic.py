@@ -30,7 +30,7 @@ class DrawnTasks:
             self.stream, self.hessians = source, source.hessians
             self.optima = source.optima[None].copy()
         if self.hessians is None:
-            self.roots = np.sqrt(self.stream.spectrum)[None, None]
+            self.roots = np.sqrt(np.asarray(self.stream.spectrum))[None, None]
         else:
             values, vectors = np.linalg.eigh(self.hessians)
             self.roots = (vectors * np.sqrt(values)[:, None]) @ vectors.mT

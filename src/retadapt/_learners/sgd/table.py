@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import astuple
-from typing import Any, ClassVar
+from typing import ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -42,7 +42,8 @@ class PackedTable:
         pack = self._pack if stream.classes else self._factor
         self.held_out = [pack(stream.test_x[rows], stream.test_y[rows]) for rows in tests]
         self.moments = minimisers.task_moments(stream)
-        self.memo: dict[Any, Any] = {}
+        self.limits: dict[tuple[int, float], tuple[float, float]] = {}
+        self.solved: dict[tuple[int, float, float], tuple[Array, Array, bool]] = {}
 
     def _pack(self, x: Array, y: Array) -> Array:
         rows = aligned_zeros(len(x), padded(self.width + 1))
@@ -61,7 +62,7 @@ def step_limits(stream: TableStream, batch_size: int, weight_decay: float) -> tu
 
     With Ĥ a batch's Hessian and H its mean, η E[Ĥ²] < 2H makes each update a contraction.
     """
-    memo, key = PackedTable.of(stream).memo, ("limits", batch_size, weight_decay)
+    memo, key = PackedTable.of(stream).limits, (batch_size, weight_decay)
     if key not in memo:
         bend = {0: 1.0, 2: 0.25}.get(stream.classes, 0.5)
         spread, steepest = 0.0, 0.0
@@ -76,8 +77,7 @@ def step_limits(stream: TableStream, batch_size: int, weight_decay: float) -> tu
             spread = max(spread, eigh(square, mean, eigvals_only=True)[-1])
             steepest = max(steepest, np.linalg.eigvalsh(mean)[-1])
         memo[key] = (2 / spread, 2 / steepest)
-    limits: tuple[float, float] = memo[key]
-    return limits
+    return memo[key]
 
 
 class TableDescent:
@@ -150,9 +150,9 @@ class TableDescent:
         sources = self._sampler.sources(plan, np.diff(self._stream.train_bounds))
         self._history = hash((self._history, *(part.tobytes() for part in astuple(sources))))
         key = (self._history, self._step_size, self._weight_decay)
-        if key not in self._packed.memo:
-            self._packed.memo[key] = self._solve(plan.task, sources)
-        self._minimiser, edges, enough = self._packed.memo[key]
+        if key not in self._packed.solved:
+            self._packed.solved[key] = self._solve(plan.task, sources)
+        self._minimiser, edges, enough = self._packed.solved[key]
         self.parameters[:] = self._minimiser
         return edges, enough
 

@@ -15,7 +15,7 @@ def test(jobs: int | None) -> Evidence:
         stream = drift(tasks=_TASKS, **settings)
         paths = [stream.draw(rng).optima for _ in range(_DRAWS)]
         measured = [
-            np.mean([theory.mean_squared_displacement(path, lag) for path in paths])
+            float(np.mean([theory.mean_squared_displacement(path, lag) for path in paths]))
             for lag in _LAGS
         ]
         expected = [theory.mean_squared_displacement(stream, lag) for lag in _LAGS]

@@ -6,13 +6,13 @@ from retadapt import theory
 from retadapt._compare.run import compare
 from retadapt._learners.sgd.learner import SGD
 from retadapt._reproduce.evidence import Chart, Check, Evidence, line
-from retadapt._reproduce.tools import drift, figures
+from retadapt._reproduce.tools import Motion, drift, figures
 
 _TASKS, _SAMPLES, _DURATION, _SEEDS = 24, 20, 2000, 96
 _LEARNER = SGD(step_size=0.05, batch_size=8)
 _WINDOWS = {"warm": 1, "window:2": 2, "window:4": 4, "window:8": 8, "jtl": _TASKS}
 # Each regime's drift, and the agents among which its best should be.
-_REGIMES = {
+_REGIMES: dict[str, tuple[Motion, list[str]]] = {
     "small jitter": ({"jitter_std": 0.05}, ["jtl"]),
     "a random walk": ({"walk_std": 0.1}, ["window:2", "window:4", "window:8"]),
     "a steep trend": ({"trend": 0.5}, ["warm"]),

@@ -14,7 +14,7 @@ def test(jobs: int | None) -> Evidence:
     k, late = np.arange(1, _TASKS + 1), slice(_EARLY - 1, None)
     for index, (regime, (settings, _)) in enumerate(REGIMES.items()):
         stream = drift(tasks=_TASKS, start_std=0.0, **settings)
-        rate = np.array([theory.growth_rate(stream, task) for task in k])
+        rate = np.array([theory.growth_rate(stream, task) for task in k.tolist()])
         itl, jtl = (exact_risk(stream, agent, None) for agent in ("itl", "jtl"))
         restart = exact_risk(stream, "itl", _DURATION) - itl
         share = np.abs(exact_risk(stream, "jtl", _DURATION) - jtl)[late] / (jtl - itl)[late]
