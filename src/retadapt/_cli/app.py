@@ -31,6 +31,10 @@ Source = Annotated[
 Agents = Annotated[
     str | None, option("Such as jtl,window:4,decay:2. See 'retadapt list'.", "A,B,…")
 ]
+Dataset = Annotated[
+    str | None,
+    option("For image streams: digits, fashion-mnist, or a folder of IDX or CIFAR files.", "NAME"),
+]
 
 
 def _show_version(asked: bool) -> None:
@@ -71,12 +75,7 @@ def compare(
     no_settle: Annotated[
         bool, typer.Option("--no-settle", help="Skip stationary risk and all that needs it.")
     ] = False,
-    dataset: Annotated[
-        str | None,
-        option(
-            "For image streams: digits, fashion-mnist, or a folder of IDX or CIFAR files.", "NAME"
-        ),
-    ] = None,
+    dataset: Dataset = None,
     device: Annotated[str | None, option("Where networks train: cpu or cuda.", "NAME")] = None,
     metric: Annotated[
         str | None,
@@ -139,13 +138,22 @@ app.command()(backtest)
 
 @app.command()
 @reads_a_table
-def diagnose(source: Source, table: dict[str, Any], out: Out = None, as_json: Json = False) -> None:
+def diagnose(
+    source: Source,
+    table: dict[str, Any],
+    dataset: Dataset = None,
+    pretrained: Annotated[
+        str | None, option("For images and texts: the model whose features are used.", "hf:NAME")
+    ] = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
     """How does this stream drift? Takes seconds, with no training run."""
 
     def call() -> Any:
         from retadapt._studies.study import open_study
 
-        return ra.diagnose(open_study(source, table), out=out)
+        return ra.diagnose(open_study(source, table, dataset), out=out, pretrained=pretrained)
 
     shell.run(call, as_json, out)
 

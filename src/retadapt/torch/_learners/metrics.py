@@ -20,16 +20,16 @@ Scored = Iterable[tuple[Tensor, Tensor]]
 _NAMES = ("error_rate", "loss", "perplexity", "mse")
 
 
-def checked_metric(given: Metric | None, examples: Examples) -> Metric:
+def checked_metric(given: Metric | None, classes: int, tokens: bool) -> Metric:
     if given is None:
-        return "loss" if examples.tokens else "error_rate" if examples.classes else "mse"
+        return "loss" if tokens else "error_rate" if classes else "mse"
     metric = import_object(given) if isinstance(given, str) and ":" in given else given
     if callable(metric):
         function: MetricFunction = metric
         return function
     name = one_of("metric of a network", metric, _NAMES)
-    if name != "loss" and (name == "mse") == bool(examples.classes):
-        kind, usual = ("classes", "error_rate") if examples.classes else ("values", "mse")
+    if name != "loss" and (name == "mse") == bool(classes or tokens):
+        kind, usual = ("classes", "error_rate") if name == "mse" else ("values", "mse")
         raise InputError(f"These targets are {kind}, which have no {name}. Use {usual} or loss.")
     return name
 

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 from torch import Tensor, nn
 
 from retadapt._errors import InputError
@@ -86,16 +85,10 @@ class Adapter(nn.Module):
         self._signature = inspect.signature(module.forward)
         hub = hub_model(module)
         self.causal = bool(hub and hub.can_generate() and not hub.config.is_encoder_decoder)
-        self._longest = getattr(hub.config, "max_position_embeddings", None) if hub else None
 
     def forward(self, x: Inputs) -> Any:
-        tokens = x.get("input_ids") if isinstance(x, Mapping) else x
-        is_sequence = isinstance(tokens, Tensor) and not tokens.is_floating_point()
-        if is_sequence and 0 < (self._longest or 0) < tokens.shape[-1]:
-            raise InputError(
-                f"a sequence has {tokens.shape[-1]:,} tokens, and the model takes "
-                f"{self._longest:,} at most. Truncate it as you tokenise."
-            )
+        if hub := hub_model(self.module):
+            check_sequence(x, hub)
         outputs = self.module(**x) if self._takes_keywords(x) else self.module(x)
         return (
             outputs["logits"] if isinstance(outputs, Mapping) and "logits" in outputs else outputs
@@ -106,6 +99,17 @@ class Adapter(nn.Module):
         names = list(self._signature.parameters)
         lone = len(names) == 1 and self._signature.parameters[names[0]].kind.name != "VAR_KEYWORD"
         return isinstance(x, Mapping) and (not lone or list(x) == names)
+
+
+def check_sequence(x: Inputs, model: Any) -> None:
+    tokens = x.get("input_ids") if isinstance(x, Mapping) else x
+    longest = getattr(model.config, "max_position_embeddings", None) or 0
+    is_sequence = isinstance(tokens, Tensor) and not tokens.is_floating_point()
+    if is_sequence and 0 < longest < tokens.shape[-1]:
+        raise InputError(
+            f"a sequence has {tokens.shape[-1]:,} tokens, and the model takes {longest:,} at most. "
+            "Truncate it as you tokenise."
+        )
 
 
 def hub_model(module: nn.Module) -> Any:
@@ -123,8 +127,7 @@ def own(factory: nn.Module | Callable[[], nn.Module], examples: Examples) -> nn.
             f"the model's factory returned a {type(module).__name__}, not an nn.Module."
         )
     module = _in_training(copy.deepcopy(module).float())
-    first = np.zeros(1, dtype=np.int64)
-    keywords = not examples.regular and isinstance(examples.train(first, first)[0], Mapping)
+    keywords = not examples.regular and isinstance(examples.first(), Mapping)
     return Adapter(module) if keywords or hub_model(module) else module
 
 

@@ -17,6 +17,8 @@ from retadapt._streams.stream import Stream
 from retadapt._streams.table import TableStream
 from retadapt._user_code import import_object
 from retadapt.torch._learners import heads, models
+from retadapt.torch._learners.encoders import holds_text
+from retadapt.torch._learners.features import as_word_counts
 from retadapt.torch._learners.metrics import Metric, Scorer, checked_metric, metric_words
 from retadapt.torch._learners.recipe import OptimizerFactory, Recipe
 from retadapt.torch._learners.session import Scoring, Session
@@ -82,7 +84,7 @@ class NetworkLearner(Recipe):
         device = torch.device(fitted.device)
         scoring = Scoring(
             Scorer(examples, heads.loss_for(examples, self.loss, device)),
-            checked_metric(self.metric, examples),
+            self._checked_metric(examples),
             self.scores,
             self.score_every,
             self.accuracy_matrix and not self._validating,
@@ -158,7 +160,8 @@ class NetworkLearner(Recipe):
         step_size, decay = self.step_size, self.weight_decay
         examples = examples_of(stream, 0)
         self._check_inputs(examples)
-        heads.check_loss(self.loss, examples)
+        if examples.labelled:
+            heads.check_loss(self.loss, examples)
         if step_size is None:
             plain = 0.1 if examples.classes else 0.01
             step_size = {"sgd": plain, "momentum": plain / 10}.get(str(self.optimizer), 0.001)
@@ -172,7 +175,7 @@ class NetworkLearner(Recipe):
         )
 
     def _checked_metric(self, examples: Examples) -> Metric:
-        return checked_metric(self.metric, examples)
+        return checked_metric(self.metric, examples.classes, examples.tokens)
 
     def _traits(self, stream: Stream) -> Traits:
         examples = examples_of(stream, 0)
@@ -292,9 +295,9 @@ class MLP(NetworkLearner):
 
     def _check_inputs(self, examples: Examples) -> None:
         super()._check_inputs(examples)
-        if not examples.regular:
+        if not (examples.regular or holds_text(examples)):
             raise InputError(
-                "mlp needs inputs of one shape, and these are text, dicts or collated. Use "
+                "mlp needs texts or inputs of one shape, and these are dicts or collated. Use "
                 "--learner hf:NAME, or a Network of your own."
             )
 
@@ -302,7 +305,17 @@ class MLP(NetworkLearner):
         return models.perceptron(examples, self.hidden)
 
     def _is_perceptron(self, examples: Examples) -> bool:
-        return examples.fixed
+        return examples.fixed or not examples.regular
+
+    def _prepared(self, examples: Examples) -> Examples:
+        return examples if examples.regular else as_word_counts(examples)
+
+    def _traits(self, stream: Stream) -> Traits:
+        known, examples = super()._traits(stream), examples_of(stream, 0)
+        if examples.regular:
+            return known
+        notice = "mlp reads a text as hashed counts of its words; --learner hf:NAME reads it whole."
+        return replace(known, prepare=partial(as_word_counts, examples), notices=(notice,))
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,10 @@ class Examples:
     def test(self, task: int) -> Pair:
         raise NotImplementedError
 
+    def first(self) -> Inputs:
+        """The inputs of one example, to tell their form by."""
+        return self.train(np.zeros(1, np.int64), np.zeros(1, np.int64))[0]
+
     def test_parts(self, task: int, size: int) -> Iterator[Pair]:
         """The held-out set in batches. Inputs that are not regular need their own way."""
         x, y = self.test(task)
@@ -97,6 +101,20 @@ class View(Examples):
 
     def validation_mask(self, task: int) -> Array:
         return self.source.validation_mask(task)
+
+
+class InSmallParts(View):
+    """The same examples, for a model that is too large to score hundreds at once."""
+
+    def __init__(self, source: Examples) -> None:
+        super().__init__(source)
+        self.scored_at_once = 32
+
+    def train(self, tasks: Array, indices: Array) -> Pair:
+        return self.source.train(tasks, indices)
+
+    def test_parts(self, task: int, size: int) -> Iterator[Pair]:
+        return self.source.test_parts(task, size)
 
 
 class Validation(View):

@@ -1,0 +1,210 @@
+"""The learner behind `hf:NAME`."""
+
+import copy
+import hashlib
+import os
+from collections import OrderedDict
+from collections.abc import Hashable
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import torch
+from torch import nn
+
+from retadapt._errors import InputError, import_extra, whole
+from retadapt._learners.learner import Traits
+from retadapt._streams.stream import Stream
+from retadapt.torch._learners import hub, models
+from retadapt.torch._learners.backbones import Backbone
+from retadapt.torch._learners.encoders import Tokenised, holds_text
+from retadapt.torch._learners.features import Encoded, varies
+from retadapt.torch._learners.metrics import Metric, checked_metric
+from retadapt.torch._learners.network import NetworkLearner
+from retadapt.torch._learners.recipe import OptimizerFactory
+from retadapt.torch._streams.examples import Examples, InSmallParts, examples_of
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+
+@dataclass(frozen=True)
+class Pretrained(NetworkLearner):
+    """A pretrained model from Hugging Face or a folder. This is `hf:NAME`, and the extra `hf`.
+
+    Labelled images or texts go through its backbone to a new linear head. Texts without labels
+    need a causal language model. A reset returns to the pretrained weights, with a new head.
+
+    Parameters
+    ----------
+    model : str, path or transformers.PreTrainedModel
+        A name on the hub, a folder that ``save_pretrained`` wrote, or a loaded model.
+    frozen : bool, optional
+        Whether only the head is trained. By default a classifier is frozen, and then its features
+        are computed once, while a language model is fine-tuned.
+    tokenizer : str, path or tokenizer, optional
+        By default the one that is saved with the model. A loaded model needs it to read text.
+    side : int, optional
+        Images are resized to that many pixels a side; by default, to the model's own size.
+    max_tokens : int, optional
+        A classifier truncates texts to that many tokens, and a language model cuts them into such
+        pieces. Without it, a text that is longer than the model takes is refused.
+    optimizer : str or callable
+        ``adamw`` by default, with a `step_size` of 0.001 if frozen and otherwise 0.00005. The other
+        keyword arguments are those of `Network`.
+
+    Examples
+    --------
+    >>> from retadapt.torch import Pretrained
+    >>> probe = Pretrained("microsoft/resnet-18", side=64)
+    >>> tuned = Pretrained("distilbert/distilgpt2", max_tokens=128, batch_size=8, clip_norm=1)
+    """
+
+    model: "str | os.PathLike[str] | PreTrainedModel"
+    frozen: bool | None = field(default=None, kw_only=True)
+    tokenizer: "str | os.PathLike[str] | PreTrainedTokenizerBase | None" = field(
+        default=None, kw_only=True
+    )
+    side: int | None = field(default=None, kw_only=True)
+    max_tokens: int | None = field(default=None, kw_only=True)
+    optimizer: str | OptimizerFactory = field(default="adamw", kw_only=True)
+    # Set once the stream is known: what its features or tokens are kept under, and whether it
+    # trains on features alone.
+    _key: Hashable = field(default=None, kw_only=True, repr=False)
+    _on_features: bool = field(default=False, kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("model", "tokenizer"):
+            if isinstance(given := getattr(self, name), (str, os.PathLike)):
+                object.__setattr__(self, name, hub.located(os.fspath(given).removeprefix("hf:")))
+        if not isinstance(self.model, str) and not hasattr(self.model, "base_model"):
+            raise InputError(
+                "model is a name on Hugging Face, a folder or a model from Transformers, not a "
+                f"{type(self.model).__name__}. Give any other module to Network."
+            )
+        if self.frozen not in (None, True, False):
+            raise InputError(f"frozen is true or false, not {self.frozen!r}.")
+        for name, most in [("side", 4096), ("max_tokens", 10**7)]:
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, whole(name, getattr(self, name), 2, most))
+
+    @property
+    def _backbone(self) -> Backbone:
+        model: Any = self.model
+        tokenizer: Any = self.tokenizer
+        return Backbone(model, tokenizer, self.side, self.max_tokens)
+
+    def _fitted_to(self, stream: Stream) -> Self:
+        if self._key is not None:
+            return super()._fitted_to(stream)
+        import_extra("transformers", "hf")
+        examples = examples_of(stream, 0)
+        causal = _is_language(examples)
+        frozen = not causal if self.frozen is None else self.frozen
+        if causal:
+            self._backbone.check_causal()
+        else:
+            self._backbone.encoder(examples)
+        on_features = frozen and not causal and not varies(examples)
+        settled = replace(
+            self,
+            frozen=frozen,
+            step_size=self.step_size or (0.001 if frozen else 0.00005),
+            _key=(*self._identity(on_features), self.side, self.max_tokens, on_features),
+            _on_features=on_features,
+        )
+        return settled._fitted_to(stream)
+
+    def _identity(self, with_weights: bool) -> list[Hashable]:
+        """Enough to tell whether features or tokens that a stream holds are this model's."""
+        found: list[Hashable] = []
+        for part in (self.model, self.tokenizer):
+            if isinstance(part, str):
+                found.append((part, hub.stamp_of(part)))
+            elif isinstance(part, nn.Module):
+                digest = hashlib.sha256(str(part.config.to_dict()).encode())
+                for tensor in part.state_dict().values() if with_weights else ():
+                    digest.update(tensor.cpu().flatten().view(torch.uint8).numpy())
+                found.append(digest.hexdigest())
+            elif part is not None:
+                vocabulary = sorted(part.get_vocab().items())  # type: ignore[union-attr]
+                found.append(hashlib.sha256(str(vocabulary).encode()).hexdigest())
+        return found
+
+    def _content(self) -> object:
+        """For a run's folder, a name counts by the files that it stands for."""
+        values = {own.name: getattr(self, own.name) for own in fields(self) if own.name != "_key"}
+        for name in ("model", "tokenizer"):
+            if isinstance(values[name], str):
+                values[name] = hub.revision(values[name])
+        if self.tokenizer is not None and not isinstance(self.tokenizer, str):
+            values["tokenizer"] = self._identity(False)[-1]
+        return values
+
+    def _check_inputs(self, examples: Examples) -> None:
+        pass
+
+    def _checked_metric(self, examples: Examples) -> Metric:
+        return checked_metric(self.metric, examples.classes, _is_language(examples))
+
+    def _prepared(self, examples: Examples) -> Examples:
+        if self._key not in examples.derived:
+            examples.derived[self._key] = self._derived(examples)
+        return examples.derived[self._key]
+
+    def _derived(self, examples: Examples) -> Examples:
+        backbone = self._backbone
+        if _is_language(examples):
+            return (
+                examples
+                if examples.tokens
+                else Tokenised(examples, backbone.words(backbone.language_model()))
+            )
+        encoder = backbone.encoder(examples, own_copy=self.device != "cpu")
+        if holds_text(examples):
+            backbone.words(encoder.backbone).check_lengths(examples)
+        if not self._on_features:
+            return InSmallParts(examples)
+        return Encoded(examples, encoder.to(self.device).eval(), torch.device(self.device))
+
+    def _is_perceptron(self, examples: Examples) -> bool:
+        return self._on_features
+
+    def _build(self, examples: Examples) -> nn.Module:
+        if self._on_features:
+            return models.perceptron(examples, ())
+        if examples.tokens:
+            return models.own(self._language_model, examples)
+        encoder = self._backbone.encoder(examples, own_copy=True).cpu().eval()
+        with torch.no_grad():
+            width = encoder(examples.first()).shape[1]
+        encoder.requires_grad_(not self.frozen).train(not self.frozen)
+        parts = OrderedDict(encoder=encoder, head=nn.Linear(width, examples.outputs))
+        return nn.Sequential(parts)
+
+    def _language_model(self) -> nn.Module:
+        model = self._backbone.language_model()
+        if not self.frozen:
+            return model
+        model = copy.deepcopy(model)
+        head = copy.deepcopy(model.get_output_embeddings())  # No longer tied to the inputs'.
+        model.requires_grad_(False).eval().set_output_embeddings(head.requires_grad_(True))
+        return model
+
+    def _traits(self, stream: Stream) -> Traits:
+        fitted, examples = self._fitted_to(stream), examples_of(stream, 0)
+        name, notices = self._backbone.name, []
+        if fitted._on_features:
+            notices.append(f"{name} is frozen under a new head; --fine-tune trains all of it.")
+        elif fitted.frozen and not _is_language(examples):
+            notices.append(
+                f"{name} is frozen, but the examples change from draw to draw, so it reads every "
+                "batch afresh. That is slow; without augmentation it would read each example once."
+            )
+        known = NetworkLearner._traits(fitted, stream)
+        return replace(known, prepare=partial(fitted._prepared, examples), notices=tuple(notices))
+
+
+def _is_language(examples: Examples) -> bool:
+    return examples.tokens or not examples.labelled
