@@ -5,8 +5,7 @@ import pytest
 from support import cli_json, refusal, rows_of, standard_error
 
 import retadapt as ra
-from retadapt._learners.sgd.deep_linear import DeepLinear
-from retadapt._streams.teacher import Teacher
+from retadapt import DeepLinear, Teacher
 
 FIRST = ra.Plan(0, np.array([0]), np.array([1.0]))
 

@@ -58,6 +58,7 @@ def test_agrees_with_an_independent_implementation(study):
 
 
 @given(st.integers(0, 10**6))
+@pytest.mark.slow
 def test_agrees_with_sgd_on_random_studies(seed):
     stream = random_stream(seed)
     options = {"agents": AGENTS, "durations": [1 + seed % 17], "settle": False, "jobs": 1}
@@ -70,6 +71,7 @@ def test_agrees_with_sgd_on_random_studies(seed):
 
 @pytest.mark.parametrize("baseline", ["itl", "warm"])
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_the_search_finds_what_trying_every_duration_does(seed, baseline):
     options = {"agents": "jtl", "baseline": baseline, "learner": ra.Exact(0.25), "jobs": 1}
     found = critical_of(ra.compare(random_stream(seed), durations=1, **options))["breakeven"]

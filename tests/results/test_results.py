@@ -76,6 +76,7 @@ def test_text_stays_text_in_terminals_and_notebooks(result):
     assert r"\$x\_1\$" in result.to_latex()
 
 
+@pytest.mark.slow
 def test_the_report_in_chromium(result, browser, tmp_path):
     result.save(tmp_path)
     page = browser.new_page(viewport={"width": 360, "height": 740})

@@ -58,7 +58,8 @@ class ReproduceResult(Result):
                 misses = "; ".join(f"{check.what}: {_miss(check)}" for check in off[:_MISSES_TOLD])
                 if len(off) > _MISSES_TOLD:
                     misses += f"; and {count(len(off) - _MISSES_TOLD, 'more check')}"
-                opening = f"Claim {claim.number}, {claim.claim} ({claim.source}), {_PHRASES[claim.verdict][0]}."
+                opening = f"Claim {claim.number}, {claim.claim} ({claim.source}), "
+                opening += f"{_PHRASES[claim.verdict][0]}."
                 paragraphs.append(f"{opening} {sentence(misses)}. {claim.remark}".strip())
         paragraphs.append(
             "Each tolerance is fixed in the claim's code, and each verdict is computed from it."

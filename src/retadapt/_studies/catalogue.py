@@ -48,7 +48,7 @@ MODELS = {
 STREAM_KINDS = {
     "quadratic": "retadapt:Quadratic",
     "drift": "retadapt:Drift",
-    "deep-linear": "retadapt._streams.teacher:Teacher",
+    "deep-linear": "retadapt:Teacher",
     "table": "retadapt:Table",
     "rotated": "retadapt.torch:Rotated",
     "permuted": "retadapt.torch:Permuted",
@@ -168,7 +168,7 @@ CLAIMS = {
     "window-hessians": ("A window's shift is m(W)/W² with a Hessian for each task", "Lemma 34"),
     "parametrisation": (
         "A lazy network (NTK) has more instability than one under μP",
-        "deep linear",
+        "deep networks",
     ),
 }
 
