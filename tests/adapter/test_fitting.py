@@ -11,6 +11,7 @@ from sklearn import ensemble, linear_model
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
@@ -187,6 +188,7 @@ def encoded(last):
     [
         Ridge(),
         encoded(Ridge()),
+        make_pipeline(PCA(8), Ridge()),
         make_pipeline(
             make_column_transformer(
                 (OneHotEncoder(), [0]), sparse_threshold=1, remainder="passthrough"
@@ -195,7 +197,7 @@ def encoded(last):
         ),
         GridSearchCV(
             encoded(Ridge()),
-            {"columntransformer__onehotencoder__drop": [None], "ridge__alpha": [1]},
+                {"columntransformer__onehotencoder__drop": [None], "ridge__alpha": [1]},
             cv=2,
         ),
         ensemble.VotingRegressor([("a", encoded(Ridge())), ("b", encoded(Ridge()))]),

@@ -12,7 +12,7 @@ import sklearn
 from adapter.shops import FEATURES, LIBRARIES, SIZE, Trial, booster, by_hand, shops, typed
 from lightgbm import LGBMRegressor
 from scipy import sparse
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin, clone
 from sklearn.compose import (
     TransformedTargetRegressor,
     make_column_selector,
@@ -144,6 +144,15 @@ class ShopMeans:
         return X["shop"].map(self.means)
 
 
+class Centred(TransformerMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.middle_ = np.median(X, axis=0)
+        return self
+
+    def transform(self, X):
+        return X - self.middle_
+
+
 ENCODED = make_column_transformer(
     (OneHotEncoder(), make_column_selector(dtype_exclude="number")), remainder="passthrough"
 )
@@ -160,11 +169,28 @@ ENCODED = make_column_transformer(
             make_column_transformer(("passthrough", ["x"]), remainder="passthrough"), Ridge()
         ),
         make_pipeline(ENCODED, Ridge()),
+        make_pipeline(Centred(), FunctionTransformer(lambda X: np.negative(X) + 1), Ridge()),
     ],
 )
 def test_digit_codes_never_reach_a_linear_model_as_numbers(model):
     for source in (DIGITS, DIGITS.astype({"shop": str}), DIGITS.astype({"shop": "category"})):
         assert Trial(model, source, NAMED).predictions() == pytest.approx(RIDGE)
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        pd.get_dummies,
+        lambda X: pd.get_dummies(X),
+        lambda X: X.iloc[:, 1:],
+        lambda X: X.values[:, 1:],
+        lambda X: X.drop(columns="shop"),
+    ],
+)
+def test_a_step_that_may_read_text_gets_the_users_columns(encode):
+    model = make_pipeline(FunctionTransformer(encode), Ridge())
+    want = clone(model).fit(FRAME[FEATURES], FRAME.y).predict(FRAME[FEATURES])
+    assert Trial(model, FRAME).predictions() == pytest.approx(want)
 
 
 def test_codes_that_a_pipeline_scales_are_named():

@@ -1,13 +1,9 @@
 """What a user's estimator is made of. Classes are known by name, so no library is imported."""
 
 import contextlib
-import dis
 import inspect
-import types
 from collections.abc import Iterator, Mapping
 from typing import Any
-
-import numpy as np
 
 # The user's own objects, of which only `fit` and `predict` can be expected.
 Estimator = Any
@@ -120,35 +116,15 @@ def columns_named_by(estimator: Estimator) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def words_of(part: Estimator) -> set[str]:
-    """What may name a column in the settings and the methods of a user's own class."""
-    settings = getattr(part, "__dict__", {})
-    members = [
+def own_members(part: Estimator) -> list[object]:
+    """The methods and constants of its classes that are no known library's."""
+    return [
         getattr(member, "__func__", member)
         for kind in type(part).__mro__[:-1]
         if _package(kind) not in _PACKAGES
         for name, member in vars(kind).items()
         if name == "__init__" or not name.startswith("__")
     ]
-    values, read, written = [*settings.values(), *members], set(), set()
-    for method in (member for member in members if isinstance(member, types.FunctionType)):
-        for step in _instructions(method.__code__):
-            if step.opname == "LOAD_CONST":
-                values.append(step.argval)
-            elif step.opname == "LOAD_GLOBAL":
-                values.append(method.__globals__.get(step.argval))
-            elif step.opname in ("LOAD_ATTR", "STORE_ATTR"):
-                (read if step.opname == "LOAD_ATTR" else written).add(step.argval)
-    # X.shop is a column, but self.model and X.size are not.
-    attributes = read.difference(written, dir(part), dir(np.ndarray))
-    return attributes.union(*map(strings_in, values))
-
-
-def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            yield from _instructions(inner)
 
 
 def gives_probabilities(estimator: Estimator) -> bool:

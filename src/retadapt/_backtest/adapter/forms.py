@@ -20,8 +20,8 @@ from retadapt._backtest.adapter.anatomy import (
     parameters,
     parts,
     preprocessing,
-    words_of,
 )
+from retadapt._backtest.adapter.user_code import is_arithmetic, words_of
 from retadapt._tables.schema import Schema
 
 INPUTS = ("auto", "frame", "numeric")
@@ -56,16 +56,28 @@ def form_of(estimator: Estimator, schema: Schema, inputs: str) -> Form:
         return Form.OWN
     if form is not Form.NATIVE and not columns_used_by(estimator).isdisjoint(schema.levels):
         return Form.OWN
-    return Form.NUMBERS if form is Form.DUMMIES and _is_coded_array(schema) else form
+    in_array = form is Form.DUMMIES and schema.container.library == "array"
+    return Form.NUMBERS if schema.levels and (in_array or _reads_no_text(estimator)) else form
 
 
-def _is_coded_array(schema: Schema) -> bool:
-    return schema.container.library == "array" and bool(schema.levels)
+def _reads_no_text(estimator: Estimator) -> bool:
+    """Whether the user's own steps only do sums, on the way to a model of numbers."""
+    every = list(parts(estimator))
+    own = [part for part in every if _is_own(part)]
+    return (
+        not any(is_a(part, *_READING_TEXT) for part in every)
+        and all(wanted(learner) is Form.NUMBERS for learner in learners(estimator))
+        and all(hasattr(step, "transform") and is_arithmetic(step) for step in own)
+    )
+
+
+def _is_own(part: Estimator) -> bool:
+    return is_a(part, "FunctionTransformer") or not (is_stock(part) or is_a(part, *BOOSTERS))
 
 
 def columns_used_by(estimator: Estimator) -> set[str]:
     """Words that may name a column. A model that names a category means to read it itself."""
-    own = [part for part in parts(estimator) if not (is_stock(part) or is_a(part, *BOOSTERS))]
+    own = filter(_is_own, parts(estimator))
     return set(columns_named_by(estimator)).union(*map(words_of, own))
 
 

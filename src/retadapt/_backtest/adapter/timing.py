@@ -15,13 +15,19 @@ from retadapt._backtest.adapter.anatomy import (
     models,
     parameters,
     preprocessing,
-    words_of,
 )
-from retadapt._backtest.adapter.forms import Form, after
 from retadapt._backtest.adapter.template import clonable
+from retadapt._backtest.adapter.user_code import words_of
 from retadapt._tables.schema import Schema
 
 _STEP = "(features)"
+_COLUMN_BY_COLUMN = (
+    "StandardScaler",
+    "MinMaxScaler",
+    "MaxAbsScaler",
+    "RobustScaler",
+    "SimpleImputer",
+)
 # Settings with an entry for each column, and the entry that leaves a column free.
 _FOR_EACH_COLUMN = {
     **dict.fromkeys(("monotone_constraints", "monotone_constraint", "monotonic_cst", "mc"), 0),
@@ -55,8 +61,8 @@ def open_to_time(
 
 
 def _selects(steps: list[Estimator]) -> bool:
-    """Whether any step may pick columns, or take each as a category."""
-    return any(after([step], Form.NUMBERS) is Form.OWN for step in steps)
+    """Whether any step may drop a column, mix it with others, or take it as a category."""
+    return not all(is_a(step, *_COLUMN_BY_COLUMN) for step in steps)
 
 
 def _picks_columns(model: Estimator, schema: Schema) -> bool:
