@@ -88,6 +88,11 @@ def _features(study: Study, pretrained: str | None, notices: list[str]) -> Sourc
     most = int(np.clip(_MOST_EXAMPLES // tasks, 100, 2000))
     found = task_features(study.stream, pretrained, most)
     fits = Fits(feature_rows(found, notices))
+    if known.settings.get("kind") == "rotated":
+        notices.append(
+            "Neighbouring tasks hold nearly the same images, and so share their noise. The "
+            "displacement is therefore too low at short lags, and the exponent too high."
+        )
     return Source(
         replace(
             known,
