@@ -1,5 +1,7 @@
 """Labels, weights, time and early stopping, against the same model fitted by hand."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,6 +15,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.dummy import DummyRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
@@ -197,7 +200,7 @@ def encoded(last):
         ),
         GridSearchCV(
             encoded(Ridge()),
-                {"columntransformer__onehotencoder__drop": [None], "ridge__alpha": [1]},
+            {"columntransformer__onehotencoder__drop": [None], "ridge__alpha": [1]},
             cv=2,
         ),
         ensemble.VotingRegressor([("a", encoded(Ridge())), ("b", encoded(Ridge()))]),
@@ -236,6 +239,15 @@ def test_the_time_cannot_reach_a_model_that_picks_its_columns():
             return X["x"]
 
     assert not Trial(Slope(), FRAME).adapter.takes_time
+
+
+def test_a_frozen_model_is_calibrated_with_weights_but_takes_no_time():
+    model = CalibratedClassifierCV(FrozenEstimator(LogisticRegression().fit(XZ, WORDS.y)))
+    trial = Trial(model, WORDS, NO_SHOP)
+    with warnings.catch_warnings(action="ignore"):
+        want = clone(model).fit(XZ, WORDS.y, sample_weight=WEIGHTS).predict_proba(XZ)
+    assert trial.predictions(weights=WEIGHTS) == pytest.approx(want)
+    assert not trial.adapter.takes_time
 
 
 def staged(library, model, x):

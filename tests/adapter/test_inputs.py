@@ -136,6 +136,14 @@ class LeastSquares:
         return list(self.model.predict(np.asarray(X, dtype=float)))
 
 
+class Slicing:
+    def fit(self, X, y):
+        self.model = Ridge().fit(X[:, ::-1], y)
+
+    def predict(self, X):
+        return self.model.predict(X[:, ::-1])
+
+
 class ShopMeans:
     def fit(self, X, y):
         self.means = pd.Series(y).groupby(X["shop"].to_numpy()).mean()
@@ -163,6 +171,10 @@ ENCODED = make_column_transformer(
     [
         Ridge(),
         LeastSquares(),
+        Slicing(),
+        VotingRegressor(
+            [("a", Ridge()), ("b", booster("catboost", cat_features=["shop"]))], weights=[1, 0]
+        ),
         make_pipeline(StandardScaler(with_std=False), Ridge()),
         make_pipeline(SimpleImputer(strategy="most_frequent"), FunctionTransformer(), Ridge()),
         make_pipeline(
@@ -228,7 +240,7 @@ def test_inputs_overrules():
     ]
     with pytest.raises(InputError, match="Did you mean 'numeric'"):
         given(FRAME, "numerics")
-    with pytest.raises(ModelError, match=r"(?s)could not convert.*inputs='numeric'"):
+    with pytest.raises(ModelError, match=r"(?s)could not convert.*inputs='frame'"):
         Trial(Ridge(), FRAME, inputs="frame").fit()
 
 

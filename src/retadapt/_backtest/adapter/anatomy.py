@@ -84,7 +84,12 @@ def children(part: Estimator) -> list[Estimator]:
     if is_a(part, "Pipeline"):
         return list(estimators_in(part.steps[-1]))
     inner = {name: value for name, value in parameters(part).items() if name != "final_estimator"}
-    return [model for model in estimators_in(inner) if hasattr(type(model), "predict")]
+    return [model for model in estimators_in(inner) if predicts(model)]
+
+
+def predicts(part: Estimator) -> bool:
+    """Whether it is a model, and no transformer."""
+    return hasattr(type(part), "predict") or hasattr(part, "predict")
 
 
 def models(estimator: Estimator) -> Iterator[Estimator]:

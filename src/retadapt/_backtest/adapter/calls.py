@@ -51,8 +51,9 @@ def repeatably(kind: type) -> Iterator[None]:
         _thread_pools(kind).limit(limits=1),
         warnings.catch_warnings(),
     ):
-        # A calibrator says this of a pipeline, whose last step gets the weights by another name.
-        warnings.filterwarnings("ignore", "Since Pipeline does not appear to accept sample_weight")
+        # A calibrator's worry about weights: a pipeline gets them by another name, and a frozen
+        # model needs none.
+        warnings.filterwarnings("ignore", "Since (Pipeline|FrozenEstimator) does not appear")
         yield
 
 

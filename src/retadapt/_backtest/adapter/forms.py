@@ -21,7 +21,7 @@ from retadapt._backtest.adapter.anatomy import (
     parts,
     preprocessing,
 )
-from retadapt._backtest.adapter.user_code import is_arithmetic, words_of
+from retadapt._backtest.adapter.user_code import indexes_an_array, is_arithmetic, words_of
 from retadapt._tables.schema import Schema
 
 INPUTS = ("auto", "frame", "numeric")
@@ -54,9 +54,12 @@ def form_of(estimator: Estimator, schema: Schema, inputs: str) -> Form:
     form, named = wanted(estimator), set(columns_named_by(estimator))
     if named & set(schema.own_names) - set(schema.features):
         return Form.OWN
-    if form is not Form.NATIVE and not columns_used_by(estimator).isdisjoint(schema.levels):
+    if not (used := columns_used_by(estimator)).isdisjoint(schema.levels):
         return Form.OWN
-    in_array = form is Form.DUMMIES and schema.container.library == "array"
+    in_array = form is Form.DUMMIES and (
+        schema.container.library == "array"
+        or (used.isdisjoint(schema.own_names) and any(map(indexes_an_array, learners(estimator))))
+    )
     return Form.NUMBERS if schema.levels and (in_array or _reads_no_text(estimator)) else form
 
 
@@ -78,7 +81,8 @@ def _is_own(part: Estimator) -> bool:
 def columns_used_by(estimator: Estimator) -> set[str]:
     """Words that may name a column. A model that names a category means to read it itself."""
     own = filter(_is_own, parts(estimator))
-    return set(columns_named_by(estimator)).union(*map(words_of, own))
+    splitters = [part for part in parts(estimator) if is_a(part, "ColumnTransformer")]
+    return set[str]().union(*map(columns_named_by, splitters), *map(words_of, own))
 
 
 def wanted(model: Estimator) -> Form:

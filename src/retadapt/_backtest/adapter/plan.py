@@ -32,6 +32,7 @@ class Plan:
     ) -> None:
         self._schema, self.notices = schema, list[str]()
         form = forms.form_of(template, schema, inputs)
+        self._untouched = inputs == "frame"
         self._categories: list[str] = []
         if form is Form.NATIVE:
             self._categories = categories.declared(template, fit_params, schema)
@@ -82,8 +83,12 @@ class Plan:
                 "It gets a frame with 0/1 columns for categories. Add --inputs frame for the "
                 "table's own columns, or --inputs numeric for an array."
             )
+        if self._untouched and self._schema.levels:
+            return (
+                "With --inputs frame it gets categories as they are. Leave that out to encode them."
+            )
         if self._form is Form.OWN and self._schema.levels and not self._encodes:
-            return "It gets the table's own columns. If it needs numbers, add --inputs numeric."
+            return "It gets the table's own columns. If it cannot read text, add --inputs numeric."
         return ""
 
     def key(self, known: Known, gapped: Array) -> bytes:

@@ -14,6 +14,8 @@ from retadapt._backtest.adapter.anatomy import Estimator, is_a, own_members, str
 # Of NumPy's names, these also pick from a frame or change its types.
 _NOT_ARITHMETIC = {"astype", "select", "take", "delete", "unique", "dtypes"}
 
+_OF_FRAMES = {"iloc", "loc", "columns", "values", "to_numpy", "select_dtypes", "drop"}
+
 
 @dataclass
 class _Mentions:
@@ -23,6 +25,7 @@ class _Mentions:
     written: set[str] = field(default_factory=set)
     outside: list[object] = field(default_factory=list)
     subscripts: bool = False
+    slices: bool = False
 
 
 def words_of(part: Estimator) -> set[str]:
@@ -31,6 +34,12 @@ def words_of(part: Estimator) -> set[str]:
     # X.shop is a column, but self.model and X.size are not.
     attributes = found.read.difference(found.written, dir(part), dir(np.ndarray))
     return attributes.union(*map(strings_in, [*found.values, *found.outside]))
+
+
+def indexes_an_array(model: Estimator) -> bool:
+    """Whether it writes something like `X[:, 0]`, and nothing that only a frame allows."""
+    found = _mentions(model)
+    return found.slices and _OF_FRAMES.isdisjoint(found.read | found.called)
 
 
 def is_arithmetic(step: Estimator) -> bool:
@@ -67,6 +76,7 @@ def _mentions(part: Estimator) -> _Mentions:
             elif step.opname == "LOAD_GLOBAL" and step.argval in function.__globals__:
                 found.outside.append(function.__globals__[step.argval])
             found.subscripts |= step.opname.endswith(("SUBSCR", "SLICE")) or step.argrepr == "[]"
+            found.slices |= step.opname == "BUILD_SLICE" or "slice(" in step.argrepr
         for cell in function.__closure__ or ():
             with contextlib.suppress(ValueError):  # It may be empty.
                 found.outside.append(cell.cell_contents)
