@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def count(number: float, noun: str) -> str:
@@ -43,5 +43,5 @@ def sentence(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Shows control characters instead of letting a terminal obey them."""
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+    """Shows control characters instead of letting a terminal obey them, and stray bytes too."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", text)

@@ -10,6 +10,7 @@ import retadapt as ra
 from benchmarks.diagnose import ROWS, effects_of, table_of
 from retadapt import theory
 from retadapt._diagnose.guesses import memories, next_period_excess
+from retadapt._tables.table import dataset_of
 
 
 def test_a_quadratic_stream_has_its_exact_displacement_and_risks():
@@ -28,8 +29,8 @@ def test_a_quadratic_stream_has_its_exact_displacement_and_risks():
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_the_matrix_is_close_to_that_of_separate_fits(classes):
     table = table_of(effects_of("bounded", 0.2, 0, periods=4)[:, :3], 0, classes=classes)
-    x = np.column_stack([feature.values for feature in table._features]).reshape(4, ROWS, 3)
-    y = table._y.reshape(4, ROWS)
+    rows = dataset_of(table).read(0, 4)
+    x, y = rows.columns.numbers.T.reshape(4, ROWS, 3), rows.y.reshape(4, ROWS)
     for fitted, scored, loss in ra.diagnose(table).to_frame("pair").iter_rows():
         i, j = fitted // ROWS, scored // ROWS
         if classes:

@@ -7,6 +7,10 @@ import numpy as np
 import polars as pl
 from support import drifting_frame, weekly
 
+import retadapt as ra
+from retadapt._tables.design import features_of
+from retadapt._tables.table import dataset_of
+
 FRAME = drifting_frame(weeks=5, rows=14).select(
     "when",
     price=(200 * pl.col("a")).round(2),
@@ -45,16 +49,33 @@ def save(folder, content, name="sales.csv"):
     return path
 
 
+def all_rows(data):
+    return data.read(0, len(data.periods))
+
+
+def contents(data):
+    """All that a backtest can read from a Dataset, as plain values."""
+    periods, found = data.periods, [data.settings(), dict(data.schema.levels), data.groups]
+    found += [data.partial, *(a.tolist() for a in (periods.bounds, periods.starts, periods.ends))]
+    for rows in [*map(data.read, range(len(periods))), all_rows(data)]:
+        arrays = rows.y, rows.weights, rows.clock, rows.arrivals, rows.groups, rows.positions
+        found += [None if a is None else a.tolist() for a in (*arrays, rows.columns.codes)]
+        found.append(rows.columns.digest())
+    return [*found, rows.columns.own().to_numpy().astype(str).tolist()]
+
+
 def values_of(table):
     """Each feature's values, the time and the target, as plain lists with None for a gap."""
+    data = dataset_of(table) if isinstance(table, ra.Table) else table
+    rows = all_rows(data)
     columns = {
         feature.name: [feature.levels[code] for code in feature.values]
         if feature.levels
         else [None if np.isnan(value) else value for value in feature.values.tolist()]
-        for feature in table._features
+        for feature in features_of(rows.columns)
     }
-    when = table._clock.astype("datetime64[us]").tolist() if table._dated else None
-    return {**columns, "when": when, "y": table._y.tolist()}
+    when = rows.clock.astype("datetime64[us]").tolist() if data.dated else None
+    return {**columns, "when": when, "y": rows.y.tolist()}
 
 
 def read_clean(source, **options):

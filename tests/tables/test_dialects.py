@@ -71,4 +71,4 @@ def test_floats_lose_no_bit(folder, numbers, mark, spelling):
     grid = [["x", "y"], *([1, spelling.format(y).replace(".", mark)] for y in [*numbers, 0.5])]
     path = save(folder, as_csv(grid, ";"))
     table = weekly(path, time=None, period="5rows", task="regression")
-    assert table._y.tolist() == [*numbers, 0.5]
+    assert values_of(table)["y"] == [*numbers, 0.5]

@@ -58,7 +58,7 @@ COUNTS = "".join(f"{n},{n}\n" for n in range(9))
             "None",
         ),
         (f"x,y\n4+,1\n{COUNTS}", {}, "line 2 has '4+'", {"categorical": "x"}, "x", "4+"),
-        ("x^y\n5^1\n", {}, "Unknown column 'y'", {"separator": "^"}, "x", "5.0"),
+        ("x^y\n5^10\n", {}, "Unknown column 'y'", {"separator": "^"}, "x", "5.0"),
         (
             "цена,y\n5,1\n".encode("cp1251"),
             {"features": "цена"},

@@ -51,7 +51,7 @@ def test_a_folder_or_pattern_joins_files_in_natural_order_and_adds_up_counts(tmp
         notices = read_clean(source)
         assert "Joined 4 files in the order of their names." in notices
         assert "Skipped 2 empty rows." in notices
-    assert ra.Table(tmp_path, target="y")._y.tolist() == FRAME["y"].to_list()
+    assert values_of(ra.Table(tmp_path, target="y"))["y"] == FRAME["y"].to_list()
 
 
 def test_a_partitioned_folder_keeps_the_column_in_its_paths(tmp_path):

@@ -10,7 +10,10 @@ from sklearn.impute import SimpleImputer
 from support import drifting_frame, weekly
 
 import retadapt as ra
+from retadapt._tables.design import Design
 from retadapt._tables.periods import Span, cut
+from retadapt._tables.table import dataset_of
+from tests.tables.spelling import all_rows
 
 
 def notices(frame, **options):
@@ -41,7 +44,7 @@ def test_periods_of_rows_never_split_a_timestamp(times, size):
 
 def test_encoding_fills_gaps_with_the_mean_and_keeps_constants():
     frame = drifting_frame().with_columns(a=pl.when(pl.col("b") > -1).then("a"), c=0.1)
-    design = weekly(frame)._design()
+    design = Design.of(all_rows(dataset_of(weekly(frame))).columns)
     matrix = design.matrix(slice(None), len(frame))
     encoded = matrix @ design.scaling(design.moments(matrix))
     numbers = frame.select("a", "b").to_numpy()
@@ -115,7 +118,7 @@ def test_a_change_of_clocks_loses_no_row_and_keeps_local_days():
         )
     )
     for frame in frames:
-        assert weekly(frame, period="1d")._periods.sizes.tolist() == [24, 24, 25, 24]
+        assert dataset_of(weekly(frame, period="1d")).periods.sizes.tolist() == [24, 24, 25, 24]
 
 
 def test_a_gap_has_no_periods_and_is_reported():
@@ -129,7 +132,9 @@ def test_a_gap_has_no_periods_and_is_reported():
 
 def test_only_a_last_period_that_is_cut_short_is_partial():
     weekdays = drifting_frame().filter(pl.col("when").dt.weekday() < 6)
-    assert [weekly(f)._partial for f in (drifting_frame(), weekdays, weekdays.head(-8))] == [
+    assert [
+        dataset_of(weekly(f)).partial for f in (drifting_frame(), weekdays, weekdays.head(-8))
+    ] == [
         False,
         False,
         True,

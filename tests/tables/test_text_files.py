@@ -221,4 +221,4 @@ def test_inch_marks_and_a_shop_called_total_are_data(tmp_path):
 def test_repeated_and_absent_names_lose_no_column(tmp_path):
     table = ra.Table(save(tmp_path, "x_3,x,x,,y\n1,2,3,4,5\n6,7,8,9,0\n"), target="y")
     assert table.features == ("x_3", "x", "x_3_", "column_4")
-    assert [feature.values[0] for feature in table._features] == [1, 2, 3, 4]
+    assert [values_of(table)[name][0] for name in table.features] == [1, 2, 3, 4]

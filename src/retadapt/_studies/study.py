@@ -4,7 +4,9 @@ import inspect
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+import types
+import typing
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import resources
 from pathlib import Path
@@ -15,6 +17,7 @@ import msgspec
 from retadapt._errors import InputError, listing, one_of, unknown
 from retadapt._studies import catalogue
 from retadapt._tables import decoding
+from retadapt._tables.sources import TABLE_SUFFIXES
 from retadapt._tables.table import Table, credited
 from retadapt._user_code import call_factory, import_object
 
@@ -29,6 +32,7 @@ class Study(msgspec.Struct):
     seeds: int | None = None
     first_seed: int | None = None
     baseline: str | None = None
+    metric: str | None = None
 
 
 def open_study(
@@ -42,13 +46,20 @@ def open_study(
     name, options = os.fspath(source), dict(table_options or {})
     if name.lower().endswith(".toml"):
         study = _validate(_read_toml(Path(name)), name)
+        folder = Path(name).expanduser().parent
         for table in (study.stream, study.learner):
-            for key in {"kind", "model"} & set(table):
-                table[key] = _beside(table[key], Path(name).expanduser().parent)
+            for key in {"kind", "model", "transform", "test_transform"} & set(table):
+                table[key] = _beside(table[key], folder)
+        if study.learner.get("kind") == "hf" and isinstance(study.learner.get("model"), str):
+            study.learner["model"] = _model_beside(study.learner["model"], folder)
     elif name in catalogue.BUILT_IN and name != "flights":
         study = _validate(catalogue.BUILT_IN[name][0], name)
+    elif os.path.isdir(name) and any(Path(name).glob("*/labeled_images")):
+        study = Study({"kind": "clear", "folder": os.path.abspath(name)})
     elif _holds_images(Path(name)):
         study = Study({"kind": "folders", "folder": os.path.abspath(name)})
+    elif not options and _holds_texts(Path(name)):
+        study = Study({"kind": "texts", "path": os.path.abspath(name)})
     elif dataset is None:
         return Study(open_table(name, options))
     else:
@@ -60,13 +71,18 @@ def open_study(
     for key in {"path", "folder", "dataset"} & set(keys):
         if str(keys[key]).lower() not in ("flights", *catalogue.DATASETS):
             keys[key] = str(Path(name).parent / Path(str(keys[key])).expanduser())
-    keys |= {} if dataset is None else {"dataset": dataset}
+    if isinstance(keys.get("folders"), list):
+        keys["folders"] = [
+            str(Path(name).parent / Path(str(f)).expanduser()) for f in keys["folders"]
+        ]
+    if dataset is not None:
+        keys["folder" if kind in ("clear", "folders") else "dataset"] = dataset
     if kind == "table":
         path = keys.pop("path", None)
         if path is None:
             raise InputError(f"A [stream] of kind 'table' needs a path, in {name}.")
         _check_keys(Table, keys, "[stream]")
-        study.stream = _typed(lambda: open_table(path, keys | options), "[stream]")
+        study.stream = open_table(path, keys | options)
     elif options:
         raise InputError(
             f"--{next(iter(options)).replace('_', '-')} is for tables, and {name} is not one."
@@ -80,9 +96,16 @@ def _beside(reference: Any, folder: Path) -> Any:
     """A `module:factory` whose file is in the study's folder means that file."""
     if not isinstance(reference, str) or ":" not in reference:
         return reference
+    if reference.startswith("hf:"):
+        return "hf:" + _model_beside(reference.removeprefix("hf:"), folder)
     module, _, factory = reference.rpartition(":")
     file = folder / f"{module.removesuffix('.py')}.py"
     return f"{file}:{factory}" if os.path.isfile(file) else reference
+
+
+def _model_beside(name: str, folder: Path) -> str:
+    """A pretrained model's name means a folder beside the study, if there is one."""
+    return os.path.abspath(folder / name) if name and os.path.isdir(folder / name) else name
 
 
 def _holds_images(path: Path) -> bool:
@@ -95,6 +118,13 @@ def _holds_images(path: Path) -> bool:
         return False
 
 
+def _holds_texts(path: Path) -> bool:
+    """Whether a folder has folders of text files, and no table."""
+    if not os.path.isdir(path) or not (any(path.glob("*/*.txt")) or any(path.glob("*/*/*.txt"))):
+        return False
+    return not any(TABLE_SUFFIXES & set(map(str.lower, file.suffixes)) for file in path.rglob("*"))
+
+
 def open_table(source: Any, options: Mapping[str, Any] | None = None) -> Table:
     options = dict(options or {})
     if isinstance(source, Table):
@@ -105,7 +135,7 @@ def open_table(source: Any, options: Mapping[str, Any] | None = None) -> Table:
         with resources.as_file(resources.files("retadapt") / "_data" / "flights.csv.gz") as path:
             table = Table(path, **catalogue.FLIGHTS | options)
         return credited(table, "flights", catalogue.FLIGHTS_CREDIT)
-    if re.fullmatch(r"\w+", os.fspath(source)) and not os.path.exists(source):
+    if re.fullmatch(r"\w[\w-]*", os.fspath(source)) and not os.path.exists(source):
         if source in catalogue.BUILT_IN:
             raise InputError(
                 f"{source} is a stream for compare, not a table. Give a file, or flights."
@@ -150,22 +180,35 @@ def _construct(references: Mapping[str, str], kind: Any, keys: dict[str, Any], t
         name for name, p in parameters.items() if p.default is p.empty and name not in keys
     ]:
         raise InputError(f"A [{table}] of kind {kind!r} needs {listing(lacking)}.")
-    return _typed(lambda: build(**keys), f"[{table}]")
-
-
-def _typed(build: Any, table: str) -> Any:
     try:
-        return build()
+        return build(**keys)
     except (TypeError, AttributeError) as error:
-        raise InputError(f"A value in {table} has the wrong type ({error}).") from error
+        # It is the study's fault only if a value is not of the type that its key declares.
+        for key, value in keys.items():
+            if not _fits(value, parameters[key].annotation):
+                raise InputError(f"In [{table}], {key} cannot be {value!r}: wrong type.") from error
+        raise
 
 
-def _resolve(reference: str) -> Any:
+def _fits(value: object, declared: object) -> bool:
+    if typing.get_origin(declared) in (typing.Union, types.UnionType):
+        return any(_fits(value, member) for member in typing.get_args(declared))
+    try:
+        msgspec.convert(value, declared)
+    except (msgspec.ValidationError, TypeError):
+        return False
+    return True
+
+
+def _resolve(reference: str) -> Callable[..., Any]:
     module, _, name = reference.partition(":")
-    return getattr(__import__(module, fromlist=[name]), name)
+    build: Callable[..., Any] = getattr(__import__(module, fromlist=[name]), name)
+    return build
 
 
-def _check_keys(build: Any, keys: Mapping[str, Any], table: str) -> Mapping[str, inspect.Parameter]:
+def _check_keys(
+    build: Callable[..., object], keys: Mapping[str, Any], table: str
+) -> Mapping[str, inspect.Parameter]:
     parameters = {n: p for n, p in inspect.signature(build).parameters.items() if n != "source"}
     for key in keys:
         if key not in parameters:
@@ -175,19 +218,17 @@ def _check_keys(build: Any, keys: Mapping[str, Any], table: str) -> Mapping[str,
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        with open(path.expanduser(), "rb") as file:
-            for encoding in decoding.likely_encodings(file, None):
-                try:
-                    return tomllib.loads(b"".join(decoding.blocks(file, encoding, 2**28)).decode())
-                except UnicodeError:
-                    continue
+        content = path.expanduser().read_bytes()
     except OSError as error:
         raise InputError(
             f"Cannot read the study {path}: {error.strerror}. Check the path."
         ) from error
+    encoding = decoding.encoding_of(content, f"{path} is not text. Save it as UTF-8.")
+    text = content.decode(encoding).removeprefix("\ufeff")
+    try:
+        return tomllib.loads("\n".join(re.split(r"\r\n?", text)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
-    raise InputError(f"{path} is not text. Save it as UTF-8.")
 
 
 def _validate(content: Mapping[str, Any], name: str) -> Study:

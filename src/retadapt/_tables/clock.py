@@ -1,7 +1,7 @@
 """A table's clock: how its time columns were read, so that any later rows are read alike."""
 
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,7 +32,7 @@ class Clock:
         reader: ColumnReader,
         columns: Sequence[str],
         need_dates: bool,
-        whole: Iterable[ColumnReader] | None = None,
+        whole: Callable[[], Iterable[ColumnReader]] | None = None,
     ) -> "Clock":
         """If `reader` has only a sample, `whole` gives all the rows, part by part."""
         if not columns:
@@ -43,7 +43,7 @@ class Clock:
             return clock
         if times.zone:
             return replace(clock, zone=zones.named_zone(times.zone))
-        parts = [times] if whole is None else map(clock._times, whole)
+        parts = [times] if whole is None else map(clock._times, whole())
         seen = [
             zones.sightings(part.instant[part.zoned], part.offset[part.zoned])
             for part in parts

@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import Any
 
 import polars as pl
 
@@ -106,11 +105,14 @@ def _parts(
     blocks: Iterator[bytes], separator: str, width: int, layout: Layout, name: str
 ) -> list[pl.DataFrame]:
     parts: list[pl.DataFrame] = []
-    plain: dict[str, Any] = {}
+    plain: dict[str, type[pl.DataType]] = {}
     line = 1
     for index, block in enumerate(blocks):
         lines = block.count(b"\n")
         limits.check_shape(line + lines - 2, width, so_far=True)
+        # A block's cells take a few times its bytes, and the rows so far are copied once more.
+        held = sum(part.estimated_size() for part in parts)
+        limits.check_can_hold(held + 4 * len(block) + 64 * lines * width, name)
         cells = _cells(block, separator, width, name, line)
         offsets = pl.int_range(pl.len())
         if cells.height != lines:
@@ -153,12 +155,12 @@ def _has_loose_quotes(block: bytes, separator: str) -> bool:
     return not pl.Series([block.decode()]).str.contains(rf"\A(?:{cell}[{mark}\n])*\z").item()
 
 
-def _plain_columns(sample: pl.DataFrame) -> dict[str, Any]:
+def _plain_columns(sample: pl.DataFrame) -> dict[str, type[pl.DataType]]:
     """The columns whose numbers have only one reading, with their types."""
     types = {column.name: plain_type(column) for column in sample.drop(LINE)}
     return {name: kind for name, kind in types.items() if kind}
 
 
-def _as_numbers(part: pl.DataFrame, types: dict[str, Any]) -> pl.DataFrame:
+def _as_numbers(part: pl.DataFrame, types: dict[str, type[pl.DataType]]) -> pl.DataFrame:
     numbers = part.select(pl.col(name).cast(kind, strict=False) for name, kind in types.items())
     return part.with_columns(c for c in numbers if c.null_count() == part[c.name].null_count())

@@ -3,7 +3,8 @@
 import datetime
 import decimal
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,8 @@ def to_polars(source: Any, only: Collection[str] | None = None) -> pl.DataFrame:
     if isinstance(source, pl.DataFrame):
         return source
     if isinstance(source, np.ndarray) and source.ndim == 2:
-        columns = source.T.astype(float) if source.dtype.kind in "biuf" else source.T
-        return pl.DataFrame({f"x{n}": _from_numpy(column) for n, column in enumerate(columns)})
+        turned = source.T.astype(float) if source.dtype.kind in "biuf" else source.T
+        return pl.DataFrame({f"x{n}": _from_numpy(column) for n, column in enumerate(turned)})
     if is_pandas(source):
         frame = with_index_columns(source)
         names = [str(name) for name in frame.columns]
@@ -45,15 +46,65 @@ def to_polars(source: Any, only: Collection[str] | None = None) -> pl.DataFrame:
             "A table is a path, a Polars or pandas frame, an Arrow table, a DuckDB relation or a "
             f"dict, not {type(source).__name__}."
         )
+    if isinstance(source, Mapping):
+        columns = {str(name): _from_any(values) for name, values in source.items()}
+        with running("The columns do not make a table"):
+            return pl.DataFrame(columns, strict=False)
+    with running():
+        names, choose = arrow_query(source)
+        return choose(names).collect()
+
+
+@contextmanager
+def running(failure: str = "The table's query failed") -> Iterator[None]:
+    """Around the making of a frame from the user's own query or values."""
     try:
-        if isinstance(source, pl.LazyFrame):
-            return source.collect()
-        if isinstance(source, Mapping):
-            return pl.DataFrame({str(k): _from_any(v) for k, v in source.items()}, strict=False)
-        return pl.DataFrame(source)
-    except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError, OSError) as error:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
         reason = str(error).partition("\n")[0]
-        raise InputError(f"The columns do not make a table: {reason}") from error
+        raise InputError(f"{failure}: {reason}") from error
+
+
+def arrow_query(source: Any) -> tuple[list[str], Callable[[Sequence[str]], pl.LazyFrame]]:
+    """The columns of a LazyFrame or an Arrow stream, and a function that queries some of them."""
+    if isinstance(source, pl.LazyFrame):
+        return source.collect_schema().names(), lambda names: select(source, names)
+    import narwhals as nw
+
+    frame = nw.from_native(source, pass_through=True)
+    if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        return arrow_query(pl.scan_arrow_c_stream(source))
+    kinds = frame.collect_schema()
+
+    def choose(names: Sequence[str]) -> pl.LazyFrame:
+        native = frame.select(nw.col(*names)).to_native()
+        spans = [n.replace('"', '""') for n in names if kinds[n] == nw.Duration]
+        if spans and frame.implementation.is_duckdb():  # Polars has no type for SQL's intervals.
+            seconds = ", ".join(f'epoch("{name}") AS "{name}"' for name in spans)
+            native = native.project(f"* REPLACE ({seconds})")
+        query = pl.scan_arrow_c_stream(native)
+        read = query.collect_schema()
+        # Polars unpacks a dictionary of numbers, which its owner meant as categories.
+        coded = [n for n in names if kinds[n] == nw.Categorical and read[n].is_numeric()]
+        text = [pl.col(name).cast(pl.String).str.strip_suffix(".0") for name in coded]
+        return query.with_columns(column.cast(pl.Categorical) for column in text)
+
+    return kinds.names(), choose
+
+
+def select(query: pl.LazyFrame, names: Collection[str]) -> pl.LazyFrame:
+    """By position, as Polars takes some names for patterns."""
+    places = {name: place for place, name in enumerate(query.collect_schema())}
+    return query.select(pl.nth(places[name]) for name in names)
+
+
+def detached(frame: pl.DataFrame) -> pl.DataFrame:
+    """A copy, since a few texts that are picked from a column keep all the others in memory."""
+    if pl.String not in frame.dtypes:
+        return frame
+    return pl.read_ipc_stream(frame.write_ipc_stream(None).getvalue())
 
 
 def index_columns(frame: Any) -> dict[str, int]:
@@ -135,7 +186,7 @@ def _from_pandas(column: Any) -> pl.Series:
 
 def as_categories(column: pl.Series) -> pl.Series:
     """A column that its owner has typed as categories, whatever its values are."""
-    if column.dtype.is_temporal():
+    if not (column.dtype.is_numeric() or column.dtype in (pl.String, pl.Boolean)):
         return column
     text = column.cast(pl.String)
     return (text.str.strip_suffix(".0") if column.dtype.is_float() else text).cast(pl.Categorical)

@@ -43,12 +43,17 @@ def _clean(cell: str | None) -> str:
     return "" if re.match(_ONLY_SEPARATORS, text) else text
 
 
+def seconds(spans: pl.Series) -> pl.Series:
+    """Divided by NumPy, as Polars multiplies by the reciprocal, which is not exact."""
+    return pl.Series(spans.name, spans.dt.total_microseconds().to_numpy() / 1e6, nan_to_null=True)
+
+
 def as_text(column: pl.Series) -> pl.Series:
     """Whole numbers have no point, however they are stored."""
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if column.dtype == pl.Duration:
-        return as_text(column.dt.total_microseconds() / 1e6)
+        return as_text(seconds(column))
     return column.cast(pl.String)
 
 
@@ -64,7 +69,7 @@ def plain_type(cells: pl.Series) -> type[pl.DataType] | None:
 def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """A column that is text in any frame is text in all."""
     text = {name for frame in frames for name, kind in frame.schema.items() if kind == pl.String}
-    alike = [f.with_columns(as_text(c) for c in f if c.name in text) for f in frames]
+    alike = [f.with_columns(as_text(c) for c in f if c.name in text) if text else f for f in frames]
     return pl.concat(alike, how="diagonal_relaxed")
 
 

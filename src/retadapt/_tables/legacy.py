@@ -54,7 +54,7 @@ class Legacy:
     def _recoded(self) -> bool:
         schema = self._data.schema
         coded = any(not levels.from_text for levels in schema.categories.values())
-        return bool(schema.calendar or coded or (schema.marks and schema.container.types))
+        return bool(schema.calendar or coded or (schema.text_numbers and schema.container.types))
 
     def _design(self, every_gap: bool = False) -> Design:
         return Design.of(self._all.columns, every_gap)

@@ -21,6 +21,8 @@ LINE_BYTES = 16 * 2**20
 WORKBOOK_BYTES = 2 * 2**30
 SHEET_CELLS = 100_000_000
 MOMENT_BYTES = 8 * 2**30
+# So few bytes are not worth asking the system about.
+_trifle = 2**26
 
 
 def check(what: str, size: float, limit: int, way_out: str, so_far: bool = False) -> None:
@@ -31,18 +33,30 @@ def check(what: str, size: float, limit: int, way_out: str, so_far: bool = False
 
 
 def check_shape(rows: int, columns: int = 1, so_far: bool = False) -> None:
-    check("rows", rows, ROWS, "Take a sample, or a shorter span of time.", so_far)
+    check("rows", rows, ROWS, "Save it as Parquet, or take a sample.", so_far)
     check("columns", columns, COLUMNS, "Save only those that you need.")
-    check("cells", rows * columns, CELLS, "Save fewer rows or columns.", so_far)
+    check(
+        "cells", rows * columns, CELLS, "Save it as Parquet, or with fewer rows or columns.", so_far
+    )
 
 
 def check_fits_in_memory(size: float, what: str, way_out: str) -> None:
     """Refuses `what`, which starts the message, if `size` more bytes are not to be had."""
-    if size > 2**26 and size > (free := free_memory()):
+    if size > _trifle and size > (free := free_memory()):
         raise InputError(
-            f"{what} needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
-            f"{way_out}"
+            f"{what} needs about {size / 1e9:,.1f} GB more memory, and {free / 1e9:,.1f} GB is "
+            f"free. {way_out}"
         )
+
+
+def check_can_hold(size: float, name: str) -> None:
+    """For a table that is read whole, as Polars ends the process when memory runs out."""
+    check_fits_in_memory(
+        size,
+        f"Reading {name}",
+        "Parquet files and Polars LazyFrames are read period by period, so save the table as "
+        "Parquet, as with polars.scan_csv(old).sink_parquet(new), or take a sample.",
+    )
 
 
 def free_memory() -> float:

@@ -1,5 +1,6 @@
 """Reads numbers as people write them, and tells columns of numbers from columns of text."""
 
+import json
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 
@@ -8,7 +9,8 @@ import polars as pl
 
 from retadapt._arrays import Array
 from retadapt._errors import InputError
-from retadapt._tables.grid import as_text, plain_type
+from retadapt._tables.frames import period_starts
+from retadapt._tables.grid import as_text, plain_type, seconds
 from retadapt._tables.reading import Dialect, RawTable
 
 # "None" and "-" can be honest categories, so they mean "no value" only among numbers and dates.
@@ -87,7 +89,7 @@ class ColumnReader:
         return self.raw.frame[name].dtype == pl.String
 
     def holds_numbers(self, name: str, way_out: str) -> bool:
-        if self._column(name).dtype.is_numeric():
+        if self.column(name).dtype.is_numeric():
             return True
         values = self.truths(name)
         if values is not None or (values := self.numbers(name, way_out)) is not None:
@@ -103,7 +105,7 @@ class ColumnReader:
 
     def fill(self, out: Array, name: str, way_out: str, rows: Array | None = None) -> None:
         """Writes those rows of a column of numbers, or all, with NaN for a gap."""
-        column = self._column(name)
+        column = self.column(name)
         plain = (column.dtype.is_float() or column.dtype.is_integer()) and not self._missing_numbers
         values = (column.cast(pl.Float64) if plain else self.required(name, way_out)).to_numpy()
         out[:] = values if rows is None else values[rows]
@@ -112,13 +114,13 @@ class ColumnReader:
 
     def extra(self, name: str) -> pl.Series:
         """A column that is no feature, for a pipeline that asks for it."""
-        column = self._column(name)
+        column = self.column(name)
         if column.dtype.is_numeric() or column.dtype == pl.Null:
             return self._usable(column.cast(pl.Float64))
         return column if column.dtype.is_temporal() else self.text(name)
 
     def text(self, name: str) -> pl.Series:
-        column = self._column(name)
+        column = self.column(name)
         text = as_text(column).str.strip_chars()
         if (text.str.len_bytes() != text.str.len_chars()).any():
             text = text.str.normalize("NFC")  # An accent can be one character or two.
@@ -128,7 +130,7 @@ class ColumnReader:
 
     def truths(self, name: str) -> pl.Series | None:
         """A column of the words true and false as 1 and 0, as formats with types give it."""
-        column = self._column(name)
+        column = self.column(name)
         if column.dtype != pl.String:
             return None
         words = [*TRUTHS, *_NO_NUMBER, *map(str.lower, self.dialect.missing)]
@@ -145,11 +147,11 @@ class ColumnReader:
 
     def numbers(self, name: str, way_out: str, required: bool = False) -> pl.Series | None:
         """The column as floats, or None if it is text. A mixture of the two is an error."""
-        column = self._column(name)
+        column = self.column(name)
         if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
             return self._usable(column.cast(pl.Float64))
         if column.dtype == pl.Duration:
-            return column.dt.total_microseconds() / 1e6
+            return seconds(column)
         if column.dtype != pl.String and not required:
             return None
         comma = (self._usual_mark(name) if self._settled else self.dialect.decimal) == ","
@@ -198,10 +200,20 @@ class ColumnReader:
             )
         return values[rows]
 
-    def _column(self, name: str) -> pl.Series:
+    def column(self, name: str) -> pl.Series:
+        """As it is stored, if that is a type that can be read."""
+        self.raw.check_even([name])
         column = self.raw.frame[name]
-        while isinstance(column.dtype, pl.BaseExtension):
+        while isinstance(kind := column.dtype, pl.BaseExtension):
             column = column.ext.storage()
+            if kind.ext_name() == "pandas.period":
+                frequency = json.loads(kind.ext_metadata() or "{}").get("freq", "")
+                if (starts := period_starts(column, frequency)) is None:
+                    raise InputError(
+                        f"Column {name!r} holds pandas periods of {frequency!r}. Save it as dates, "
+                        "with to_timestamp()."
+                    )
+                column = starts.alias(name)
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
             raise InputError(f"Column {name!r} holds {column.dtype}. Leave it out with --drop.")
         return column

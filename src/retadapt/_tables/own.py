@@ -12,6 +12,7 @@ import polars as pl
 
 from retadapt._arrays import Array
 from retadapt._tables.frames import is_pandas, to_polars, with_index_columns
+from retadapt._tables.grid import as_text, fold
 from retadapt._tables.levels import meaning
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ def own_frame(columns: "Columns") -> Any:
         as_trained = _as_trained(frame, container)
         retype = _to_pandas if container.library == "pandas" else _to_polars
         made |= {
-            name: retype(_read(columns, name), container.types[name])
+            name: retype(_as_served(columns, name, frame), container.types[name])
             for name in names
             if name not in made and name not in as_trained
         }
@@ -149,6 +150,18 @@ def _read(columns: "Columns", name: str) -> Array | pl.Series:
         return text
     numbers: Array = columns.numbers[schema.places[name]].copy()
     return numbers
+
+
+def _as_served(columns: "Columns", name: str, frame: Any) -> Array | pl.Series:
+    """As `_read`, but numbers that were text in training are text, for a pipeline to parse."""
+    schema, values = columns.schema, _read(columns, name)
+    if name not in schema.text_numbers:
+        return values
+    given = next((c for c in to_polars(frame) if fold(c.name) == fold(name)), None)
+    if given is not None and given.dtype == pl.String:
+        return given.to_numpy()
+    mark = schema.dialect.decimal or schema.marks.get(name, ".")
+    return as_text(pl.Series(values)).str.replace(".", mark, literal=True).to_numpy()
 
 
 def _as_trained(frame: Any, container: Container) -> set[str]:

@@ -1,9 +1,8 @@
 """The one reader: any file, folder or frame becomes a Polars frame whose text is not yet typed."""
 
-import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
@@ -12,14 +11,15 @@ import polars as pl
 
 from retadapt._arrays import Array
 from retadapt._errors import InputError, listing, unknown
-from retadapt._tables import decoding, limits, sources
+from retadapt._tables import columnar, decoding, limits, sources
+from retadapt._tables.columnar import Columnar
 from retadapt._tables.delimited import read_delimited
 from retadapt._tables.frames import index_columns, is_arrow, is_pandas, to_polars
 from retadapt._tables.grid import FILE, LINE, POSITION, fold, stack
 from retadapt._tables.notes import Notes
 from retadapt._tables.records import is_json, read_json
 from retadapt._tables.workbooks import read_workbook
-from retadapt._text import count
+from retadapt._text import count, printable
 
 __all__ = ["Dialect", "Names", "RawTable", "fold", "is_pandas", "read", "to_polars"]
 
@@ -44,6 +44,12 @@ class Dialect:
         for option in ("separator", "encoding", "date_format"):
             if not isinstance(value := getattr(self, option), str | None):
                 raise InputError(f"--{option.replace('_', '-')} must be text, not {value!r}.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise InputError(
+                f"Unknown encoding {self.encoding!r}. Try utf-8, utf-16 or cp1252."
+            ) from None
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
 
@@ -63,6 +69,13 @@ class RawTable:
     source: Any = None
     from_index: frozenset[str] = frozenset()
     on_request: frozenset[str] = frozenset()
+    # Columns that joined files do not have alike, with the refusal for anyone who uses them.
+    uneven: Mapping[str, str] = field(default_factory=dict)
+
+    def check_even(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name in self.uneven:
+                raise InputError(self.uneven[name])
 
     @property
     def columns(self) -> list[str]:
@@ -116,9 +129,14 @@ class RawTable:
         return f"line {self.frame[LINE][row]:,}{file}"
 
 
-def read(source: Any, dialect: Dialect) -> RawTable:
+# Given a table's header, the columns that are used.
+InUse = Callable[[RawTable], list[str]]
+
+
+def read(source: Any, dialect: Dialect, in_use: InUse | None = None) -> RawTable:
+    """All the rows. Columns that are not in use may be left empty."""
     if isinstance(source, (str, os.PathLike)):
-        table = _read_files(os.fspath(source), dialect)
+        table = _read_files(os.fsdecode(source), dialect, in_use)
     else:
         table = _read_frame(source)
         limits.check_shape(*table.frame.shape)
@@ -140,88 +158,130 @@ def _read_frame(source: Any) -> RawTable:
     return table
 
 
-def _read_files(name: str, dialect: Dialect) -> RawTable:
-    notes, tables, rows = Notes(), [], 0
+def _read_files(name: str, dialect: Dialect, in_use: InUse | None) -> RawTable:
+    notes, tables, files, rows = Notes(), [], {}, 0
     with sources.find(name) as found:
         sources.survey(found)
-        for source in found:
-            tables.append(table := _read_file(source, dialect, notes))
-            limits.check_shape(rows := rows + table.frame.height, len(table.columns))
+        for place, source in enumerate(found):
+            table, file = _read_file(source, dialect, notes)
+            tables.append(with_partition(table, source.partition))
+            files |= {place: file} if file else {}
+            rows += file.rows if file else table.frame.height
+            limits.check_shape(rows, 1 if file else len(table.columns))
+    if files:
+        header = join([replace(table, frame=table.frame.clear()) for table in tables], name)
+        used = set(map(fold, in_use(header) if in_use else header.columns))
+        limits.check_shape(rows, len(used))
+        limits.check_can_hold(2 * 8 * rows * len(used), header.name)
+        for place, file in files.items():
+            frame = file.read([column for column in file.stored if fold(column) in used])
+            table = replace(tables[place], frame=among(frame, list(file.stored), file.rows))
+            tables[place] = with_partition(table, found[place].partition)
     if len(tables) > 1:
         notes.guesses.insert(0, f"Joined {count(len(tables), 'file')} in the order of their names.")
-        table = _join(tables, name)
-    table.notices = notes.sentences()
-    return table
+    return replace(join(tables, name), notices=notes.sentences())
 
 
-def _read_file(source: sources.Source, dialect: Dialect, notes: Notes) -> RawTable:
+def _read_file(
+    source: sources.Source, dialect: Dialect, notes: Notes
+) -> tuple[RawTable, Columnar | None]:
+    """A columnar file comes with its header alone, until it is known which columns are used."""
     name = source.name
-    with sources.open_unpacked(source) as file:
-        head = sources.peek(file, 4)
-        try:
-            if head in sources.WORKBOOK_MARKS:
-                frame = read_workbook(file, name, dialect.sheet, dialect.target, notes)
-                table = RawTable(frame, name)
-            elif dialect.sheet is not None:
-                raise InputError(f"--sheet is for workbooks, and {name} is not one.")
-            elif head == sources.PARQUET_MARK:
-                table = _read_parquet(source.path if sources.is_on_disk(file) else file, name)
-            else:
-                table = _read_text(file, name, dialect, notes)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            reason = str(error).partition("\n")[0]
-            raise InputError(f"Cannot read {name}: {reason}. Is the file damaged?") from error
-    in_path = {key: value for key, value in source.partition.items() if key not in table.columns}
-    table.frame = table.frame.with_columns(pl.lit(v).alias(key) for key, v in in_path.items())
-    return table
-
-
-def _read_parquet(file: str | IO[bytes], name: str) -> RawTable:
-    content = file if isinstance(file, str) else io.BytesIO(file.read())
-    scan = pl.scan_parquet(content, glob=False, hive_partitioning=False)
-    limits.check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
-    return RawTable(scan.drop("__index_level_0__", strict=False).collect(), name)
+    with sources.open_unpacked(source) as stream:
+        head = sources.peek(stream, 8)
+        if head.startswith(sources.WORKBOOK_MARKS):
+            frame = read_workbook(stream, name, dialect.sheet, dialect.target, notes)
+            return RawTable(frame, name), None
+        if dialect.sheet is not None:
+            raise InputError(f"--sheet is for workbooks, and {name} is not one.")
+        if not head.startswith(columnar.MARKS):
+            return _read_text(stream, name, dialect, notes), None
+        by_path = sources.is_on_disk(stream) and not head.startswith(columnar.ARROW_STREAM)
+        file, empty = Columnar.open(source.path if by_path else stream.read(), head, name)
+        return RawTable(empty, name, on_request=file.on_request), file
 
 
 def _read_text(file: IO[bytes], name: str, dialect: Dialect, notes: Notes) -> RawTable:
-    for encoding in decoding.likely_encodings(file, dialect.encoding):
-        guessed = not dialect.encoding and not encoding.startswith("utf")
-        attempt = Notes([f"The text is read as {encoding}; see --encoding."] if guessed else [])
-        try:
-            start = sources.peek(file, 256).decode(encoding, "ignore")
-            if is_json(start.removeprefix("\ufeff")):
-                text = file.read().decode(encoding).removeprefix("\ufeff")
-                table = RawTable(read_json(re.sub(r"\r\n?", "\n", text).encode(), name), name)
-            else:
-                blocks = decoding.blocks(file, encoding, limits.UNPACKED_BYTES)
-                frame, separator = read_delimited(
-                    blocks, name, dialect.separator, dialect.target, attempt
-                )
-                table = RawTable(frame, name, separator)
-        except UnicodeError:
-            continue
-        notes.add(attempt)
-        table.guessed_encoding = encoding if guessed else None
-        return table
-    raise InputError(f"{name} is not {encoding} text. Name its encoding with --encoding.")
-
-
-def _join(tables: list[RawTable], name: str) -> RawTable:
-    first, frames = tables[0], []
-    for table in tables:
-        if differ := set(map(fold, first.columns)) ^ set(map(fold, table.columns)):
-            raise InputError(
-                f"{first.name} and {table.name} differ in the columns {listing(sorted(differ))}. "
-                "Name files of one table, with a pattern such as 'sales_*.csv'."
-            )
+    encoding = dialect.encoding or decoding.encoding_of(
+        file.read(),
+        f"{name} is not a text table in a usual encoding. Name its encoding with --encoding, or "
+        "save it as CSV, Excel or Parquet.",
+    )
+    guessed = None if dialect.encoding or encoding.startswith(("utf", "ascii")) else encoding
+    if guessed:
+        notes.guesses.append(f"The text is read as {encoding}; see --encoding.")
     try:
-        for table in tables:
-            frame = table.frame.rename({column: first.find(column) for column in table.columns})
-            frames.append(frame.with_columns(pl.lit(table.name).cast(pl.Categorical).alias(FILE)))
-        joined = stack(frames)
-    except pl.exceptions.PolarsError as error:
-        reason = str(error).partition("\n")[0]
+        if is_json(sources.peek(file, 256).decode(encoding, "ignore").removeprefix("\ufeff")):
+            text = file.read().decode(encoding).removeprefix("\ufeff")
+            frame, separator = read_json(re.sub(r"\r\n?", "\n", text).encode(), name), None
+        else:
+            blocks = decoding.blocks(file, encoding)
+            frame, separator = read_delimited(
+                blocks, name, dialect.separator, dialect.target, notes
+            )
+    except UnicodeError:
         raise InputError(
-            f"The files of {name} differ in the types of columns ({reason}). Save them alike."
-        ) from error
-    return replace(first, frame=joined, name=name)
+            f"{name} is not {encoding} text. Name its encoding with --encoding."
+        ) from None
+    return RawTable(frame, name, separator, guessed_encoding=guessed)
+
+
+def among(frame: pl.DataFrame, names: Sequence[str], rows: int | None = None) -> pl.DataFrame:
+    """With an empty column, which takes no memory, for each of the names that the frame lacks."""
+    blank = pl.repeat(None, frame.height if rows is None else rows, eager=True)
+    return pl.DataFrame({name: frame.get_column(name, default=blank) for name in names})
+
+
+def with_partition(table: RawTable, partition: Mapping[str, str]) -> RawTable:
+    """With the columns that the file's path spells, as in year=2024/part-0.parquet."""
+    added = [pl.lit(value).alias(key) for key, value in partition.items() if key not in table.frame]
+    return replace(table, frame=table.frame.with_columns(added))
+
+
+def join(tables: Sequence[RawTable], name: str) -> RawTable:
+    """End to end. A column that they do not all have alike is left empty, and marked uneven."""
+    first, name = tables[0], printable(name)
+    if len(tables) == 1:
+        return first
+    spelt: dict[str, str] = {}
+    for table in tables:
+        spelt |= {key: column for column in table.columns if (key := fold(column)) not in spelt}
+    frames, uneven, firsts = [], {}, set(map(fold, first.columns))
+    for table in tables:
+        own = set(map(fold, table.columns))
+        for key in (differ := sorted(firsts ^ own)):
+            uneven.setdefault(
+                spelt[key],
+                f"{first.name} and {table.name} differ in the columns {listing(differ)}. Leave "
+                "those out with --drop, or name files of one table, with a pattern such as "
+                "'sales_*.csv'.",
+            )
+        distinct = len(own) == len(table.columns)
+        frame = table.frame.rename({c: spelt[fold(c)] for c in table.columns if distinct})
+        frames.append(frame.with_columns(pl.lit(table.name).cast(pl.Categorical).alias(FILE)))
+    names = list(dict.fromkeys(column for frame in frames for column in frame.columns))
+    schemas = [frame.schema for frame in frames]
+    for column in names:
+        kinds = dict.fromkeys(schema[column] for schema in schemas if column in schema)
+        if len(kinds) > 1 and not _go_together(kinds):
+            uneven[column] = (
+                f"The files of {name} differ in the types of {column!r} "
+                f"({', '.join(map(str, kinds))}). Save them alike, or leave it out with --drop."
+            )
+    joined = stack([frame[[c for c in frame.columns if c not in uneven]] for frame in frames])
+    on_request = frozenset().union(*(table.on_request for table in tables))
+    return replace(
+        first, frame=among(joined, names), name=name, uneven=uneven, on_request=on_request
+    )
+
+
+def _go_together(kinds: Iterable[pl.DataType]) -> bool:
+    kinds = [kind for kind in kinds if kind != pl.Null]
+    # Polars would join times and numbers, by taking the numbers for microseconds.
+    if any(kind.is_temporal() for kind in kinds) and any(kind.is_numeric() for kind in kinds):
+        return False
+    try:
+        stack([pl.DataFrame(schema={"column": kind}) for kind in kinds])
+    except pl.exceptions.PolarsError:
+        return False
+    return True

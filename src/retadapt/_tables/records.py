@@ -21,6 +21,7 @@ def is_json(start: str) -> bool:
 
 
 def read_json(text: bytes, name: str) -> pl.DataFrame:
+    limits.check_can_hold(3 * len(text), name)
     try:
         frame = _flat_lines(text)
         frame = _any_shape(text.decode(), name) if frame is None else frame
@@ -44,6 +45,7 @@ def _flat_lines(text: bytes) -> pl.DataFrame | None:
 
 
 def _any_shape(text: str, name: str) -> pl.DataFrame:
+    limits.check_can_hold(20 * len(text), name)
     records = list(_values(text, name))
     if len(records) == 1:
         records = _unwrapped(records[0])

@@ -18,8 +18,8 @@ from retadapt._tables.reading import Dialect
 class Schema:
     """A table's features and how they were spelt. It holds no rows.
 
-    `calendar` maps features to the parts of the time that they are, `marks` gives the decimal mark
-    of numbers that came as text, and `inputs` names all the columns that the table came with.
+    `calendar` maps features to the parts of the time that they are. `text_numbers` are the numbers
+    that came as text, and `marks` their decimal marks. `inputs` names all the table's columns.
     """
 
     features: tuple[str, ...]
@@ -32,6 +32,7 @@ class Schema:
     clock: Clock = field(default_factory=Clock)
     dialect: Dialect = field(default_factory=Dialect)
     container: Container = field(default_factory=Container)
+    text_numbers: frozenset[str] = frozenset()
 
     @cached_property
     def levels(self) -> Mapping[str, tuple[str, ...]]:

@@ -1,22 +1,25 @@
 """From a source and the user's options to a Dataset."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import polars as pl
 
+from retadapt._arrays import Array
 from retadapt._errors import InputError, listing, one_of
 from retadapt._tables import cautions, limits
 from retadapt._tables.clock import Clock, label_clock
 from retadapt._tables.dataset import Dataset, Held, Store
 from retadapt._tables.features import CALENDAR
+from retadapt._tables.grid import POSITION
 from retadapt._tables.levels import NO_VALUE, Levels
 from retadapt._tables.numbers import ColumnReader
 from retadapt._tables.own import Container, own_source
 from retadapt._tables.periods import Cutter, Span, choose_span, weekday_number
 from retadapt._tables.plan import CODES_WAY_OUT, Plan
-from retadapt._tables.reading import Dialect, Name, Names, RawTable
+from retadapt._tables.reading import Dialect, Name, Names, RawTable, among
+from retadapt._tables.scanned import Extent, Scanned, in_time_order, reader_of
+from retadapt._tables.scans import Scan
 from retadapt._tables.schema import Schema
 from retadapt._tables.survey import Survey
 from retadapt._tables.target import class_names, is_numeric_target, settle_classes
@@ -40,36 +43,91 @@ class Options:
     label_time: Name | None = None
     week_start: str | None = None
 
+    def columns(self, raw: RawTable) -> "Roles":
+        """What the options mean among a table's columns."""
+        if self.target is None:
+            raise InputError(
+                f"Say what to predict with --target. The columns are {listing(raw.columns, 20)}."
+            )
+        target, time = raw.find(self.target), raw.find_all(self.time)
+        named = {"weight": self.weight, "group": self.group, "label_time": self.label_time}
+        roles = {role: raw.find(name) for role, name in named.items() if name is not None}
+        lists = {"features": self.features, "drop": self.drop, "categorical": self.categorical}
+        given = {option: raw.find_all(names) for option, names in lists.items()}
+        if target in [*time, *roles.values()]:
+            raise InputError(f"{target!r} is the target, so it can have no other role.")
+        if target in given["features"]:
+            raise InputError(f"{target!r} is the target, so it cannot be a feature.")
+        reserved = {target, *time, roles.get("weight"), roles.get("label_time")}
+        reserved |= raw.on_request - set(given["categorical"])
+        chosen = given["features"] or [name for name in raw.columns if name not in reserved]
+        return Roles(target, time, roles, given, [n for n in chosen if n not in given["drop"]])
 
-def settle(raw: RawTable, dialect: Dialect, options: Options, quiet: bool = False) -> Dataset:
-    """`quiet` leaves out the notices that tell a programmer nothing new."""
-    notices, reader = raw.notices, ColumnReader(raw, dialect)
+    def in_use(self, raw: RawTable) -> list[str]:
+        roles = self.columns(raw)
+        used = {roles.target, *roles.time, *roles.others.values(), *roles.candidates}
+        return [name for name in raw.columns if name in used]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """`others` are the weight, group and label time, and `candidates` may be features."""
+
+    target: str
+    time: list[str]
+    others: dict[str, str]
+    given: dict[str, list[str]]
+    candidates: list[str]
+
+
+def settle(
+    raw: RawTable, scan: Scan | None, dialect: Dialect, options: Options, quiet: bool = False
+) -> Dataset:
+    """With a `scan`, `raw` is only its header. `quiet` leaves out what programmers take as read."""
     task = one_of("task", options.task, ["regression", "classification"]) if options.task else None
     span = None if options.period is None else Span.parse(options.period)
     week_start = weekday_number(options.week_start)
-    given = {k: raw.find_all(getattr(options, k)) for k in ("features", "drop", "categorical")}
-    plan = _plan(reader, options, given, task, span)
+    roles = options.columns(raw)
+    raw.check_even(used := options.in_use(raw))
+    if scan:
+        raw = replace(raw, frame=_sample(scan, raw, roles))
+    else:
+        # The numbers as floats, and room to parse or sort one column at a time.
+        limits.check_can_hold(8 * raw.frame.height * (len(used) + 10), raw.name)
+    notices, reader, given = raw.notices, ColumnReader(raw, dialect), roles.given
+    plan = _plan(reader, scan, roles, options.calendar, task, span)
     if not quiet or plan.clock.mixed:
         notices += cautions.about_clock(plan.clock)
 
-    survey = Survey(plan, raw.frame.height, task, given["categorical"])
-    survey.add(part := plan.parse(reader))
+    survey = Survey(plan, scan.rows if scan else raw.frame.height, task, given["categorical"])
+    if scan:
+        extents = [_survey(survey, scan, chunk, plan, notices) for chunk in range(len(scan.chunks))]
+    else:
+        survey.add(part := plan.parse(reader))
     if not survey.rows:
         timed = " and a time" if plan.clock.columns else ""
         raise InputError(f"No row has a target{timed}. Check the columns.")
     classes = settle_classes(survey.targets, plan.target, task, notices)
     notices += cautions.about_rows(survey)
     schema, at_hand, left_out = _schema(reader, plan, survey, given, notices)
-    frame = own_source(raw.source, [name for name in at_hand if name not in plan.calendar])
+    frame = own_source(
+        raw.frame if scan and scan.is_polars else raw.source,
+        [name for name in at_hand if name not in plan.calendar],
+    )
     schema = replace(schema, container=Container.of(frame, set(at_hand) - set(plan.calendar)))
     groups = None
     if "group" in plan.roles:
         groups = Levels(plan.roles["group"], tuple(survey.groups.levels()))
-    everything = replace(schema, own_names=at_hand)
-    store: Store = Held(plan.encode(part, everything, classes, groups, frame))
+    store: Store
+    if scan:
+        store = scanned = Scanned(
+            *in_time_order(scan, plan, extents), plan.narrowed(schema), classes, groups
+        )
+    else:
+        store = Held(plan.encode(part, replace(schema, own_names=at_hand), classes, groups, frame))
 
-    def clocks() -> Iterable[Any]:
-        return [part.usable.clock]
+    def clocks() -> Iterator[Array]:
+        yield from scanned.clocks() if scan else [part.usable.clock]
 
     if span is None:
         span = choose_span(clocks(), survey.rows, plan.clock.dated, week_start)
@@ -108,29 +166,42 @@ def settle(raw: RawTable, dialect: Dialect, options: Options, quiet: bool = Fals
     )
 
 
+def _sample(scan: Scan, header: RawTable, roles: Roles) -> pl.DataFrame:
+    """Rows that show the spelling of all columns whose type does not settle it."""
+    times = {*roles.time, roles.others.get("label_time")}
+    unsure = [
+        name
+        for name, kind in scan.empty.schema.items()
+        if (name in times and not kind.is_temporal()) or kind == pl.String
+    ]
+    return among(scan.sample(unsure), [*header.columns, POSITION])
+
+
+def _survey(survey: Survey, scan: Scan, chunk: int, plan: Plan, notices: list[str]) -> Extent:
+    reader = reader_of(scan, chunk, plan, plan.columns)
+    survey.add(part := plan.parse(reader, survey.rows))
+    notices += reader.raw.notices
+    return Extent.of(part.usable.clock)
+
+
 def _plan(
     reader: ColumnReader,
-    options: Options,
-    given: Mapping[str, list[str]],
+    scan: Scan | None,
+    found: Roles,
+    calendar: Names,
     task: str | None,
     span: Span | None,
 ) -> Plan:
-    raw = reader.raw
-    if options.target is None:
-        raise InputError(
-            f"Say what to predict with --target. The columns are {listing(raw.columns, 20)}."
-        )
-    target, time = raw.find(options.target), raw.find_all(options.time)
-    parts = [one_of("calendar part", part, CALENDAR) for part in _split(options.calendar)]
-    named = {role: getattr(options, role) for role in ("weight", "group", "label_time")}
-    roles = {role: raw.find(name) for role, name in named.items() if name is not None}
-    if target in [*time, *roles.values()]:
-        raise InputError(f"{target!r} is the target, so it can have no other role.")
-    if target in given["features"]:
-        raise InputError(f"{target!r} is the target, so it cannot be a feature.")
+    raw, target, time, roles = reader.raw, found.target, found.time, found.others
+    parts = [one_of("calendar part", part, CALENDAR) for part in _split(calendar)]
+
+    def whole() -> Iterator[ColumnReader]:
+        assert scan is not None
+        for chunk in range(len(scan.chunks)):
+            yield ColumnReader(RawTable(scan.read(chunk, time), raw.name), reader.dialect, {})
 
     wants_dates = bool((span and span.dated) or parts or "label_time" in roles)
-    clock = Clock.learn(reader, time, wants_dates)
+    clock = Clock.learn(reader, time, wants_dates, whole if scan else None)
     if wants_dates and not clock.dated:
         cause = f"{listing(time)} holds plain numbers" if time else "no --time is given"
         raise InputError(
@@ -142,10 +213,7 @@ def _plan(
     if "weight" in roles:
         reader.required(roles["weight"], "Weights are numbers.")
 
-    reserved = {target, *time, roles.get("weight"), roles.get("label_time")}
-    reserved |= raw.on_request - {*given["categorical"], roles.get("group")}
-    chosen = given["features"] or [name for name in raw.columns if name not in reserved]
-    kept = [name for name in chosen if name not in given["drop"]]
+    kept, given = found.candidates, found.given
     numbers = {
         name: None
         for name in kept
@@ -182,9 +250,11 @@ def _schema(
     for name, seen in survey.texts.items():
         levels, known = seen.levels(), survey.rows - survey.gaps[name]
         is_named = name in given["categorical"] or name in plan.calendar
-        if known and not is_named and (seen.overflowed or _is_identifier(levels, known)):
+        too_many = seen.overflowed or len(levels) > limits.LEVELS
+        if known and not is_named and (too_many or _is_identifier(levels, known)):
+            different = f"over {limits.LEVELS:,}" if too_many else f"{len(levels):,}"
             left_out[name] = (
-                f"Left out {name!r}: {'over ' * seen.overflowed}{len(levels):,} different values "
+                f"Left out {name!r}: {different} different values "
                 f"in {count(survey.rows, 'row')}. To keep it, "
                 "name it in --categorical or in a pipeline's ColumnTransformer."
             )
@@ -210,6 +280,7 @@ def _schema(
         plan.marks,
         plan.clock,
         replace(plan.dialect, separator=None, encoding=None, sheet=None, target=None),
+        text_numbers=frozenset(filter(reader.holds_text, numbers)),
     )
     return schema, tuple(at_hand), left_out
 

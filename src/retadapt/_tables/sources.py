@@ -19,19 +19,21 @@ from typing import IO, Any
 from urllib.parse import unquote
 
 from retadapt._errors import InputError, listing
-from retadapt._tables import limits
+from retadapt._tables import columnar, limits
+from retadapt._text import printable
 
 STANDARD_INPUT = "-"
 WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-PARQUET_MARK = b"PAR1"
-_TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".parquet", ".pq", ".jsonl", ".ndjson"}
-_TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
+TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".parquet", ".pq", ".jsonl", ".ndjson"}
+TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
+TABLE_SUFFIXES |= {".arrow", ".arrows", ".feather", ".ipc"}
 # Beside surer tables, these are more often a README or metadata.
 _UNSURE_SUFFIXES = {".txt", ".json", ".zip"}
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
 _UNPACKERS |= {b"BZh%d1AY" % level: bz2.open for level in range(1, 10)}
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _CHUNK = 2**22
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -49,17 +51,25 @@ class Source:
 def find(name: str) -> Iterator[list[Source]]:
     """The file itself, or a folder's tables or a pattern's matches in natural order."""
     path = os.path.expanduser(name)
-    if name != STANDARD_INPUT and os.path.isfile(path):
-        yield [Source(os.path.basename(path), path)]
-    elif name == STANDARD_INPUT or (os.path.exists(path) and not os.path.isdir(path)):
-        with tempfile.SpooledTemporaryFile(limits.ANY_RATIO_BYTES) as copy:
-            source = Source("standard input" if name == STANDARD_INPUT else name, path, copy)
-            _drain(source, copy)
-            yield [source]
+    if found := on_disk(name):
+        yield found
     else:
-        files = sorted(_in_folder(path) if os.path.isdir(path) else _matches(path), key=_natural)
-        root = path if os.path.isdir(path) else os.path.commonpath([f.parent for f in files])
-        yield [_below(file, root) for file in files]
+        with tempfile.SpooledTemporaryFile(limits.ANY_RATIO_BYTES) as copy:
+            shown = "standard input" if name == STANDARD_INPUT else printable(name)
+            _drain(source := Source(shown, path, copy), copy)
+            yield [source]
+
+
+def on_disk(name: str) -> list[Source]:
+    """As `find`, but nothing for a pipe, which can be read only once."""
+    path = os.path.expanduser(name)
+    if name != STANDARD_INPUT and os.path.isfile(path):
+        return [Source(printable(os.path.basename(path)), path)]
+    if name == STANDARD_INPUT or (os.path.exists(path) and not os.path.isdir(path)):
+        return []
+    files = sorted(_in_folder(path) if os.path.isdir(path) else _matches(path), key=_natural)
+    root = path if os.path.isdir(path) else os.path.commonpath([f.parent for f in files])
+    return [_below(file, root) for file in files]
 
 
 def _drain(source: Source, copy: IO[bytes]) -> None:
@@ -80,7 +90,7 @@ def _in_folder(folder: str) -> list[Path]:
         for file in Path(folder).rglob("*")
         if os.path.isfile(file) and not any(p[0] in "._~" for p in file.relative_to(folder).parts)
     ]
-    for wanted in (_TABLE_SUFFIXES, _UNSURE_SUFFIXES):
+    for wanted in (TABLE_SUFFIXES, _UNSURE_SUFFIXES):
         if files := [f for f in visible if wanted & {suffix.lower() for suffix in f.suffixes}]:
             return files
     raise InputError(f"The folder {folder} holds no CSV, Parquet, Excel or JSON Lines file.")
@@ -101,7 +111,9 @@ def _natural(file: Path) -> list[Any]:
 def _below(file: Path, root: str) -> Source:
     relative = file.relative_to(root)
     pairs = [unquote(part).split("=", 1) for part in relative.parent.parts if "=" in part[1:]]
-    return Source(str(relative), str(file), partition=dict(pairs))
+    partition = {printable(key): printable(value) for key, value in pairs}
+    partition = {key: "" if value == _NO_PARTITION else value for key, value in partition.items()}
+    return Source(printable(str(relative)), str(file), partition=partition)
 
 
 def survey(found: Sequence[Source]) -> None:
@@ -109,7 +121,9 @@ def survey(found: Sequence[Source]) -> None:
     size = rows = 0
     for source in found:
         with _open(source) as (packed, file):
-            is_text = peek(file, 4) not in (*WORKBOOK_MARKS, PARQUET_MARK)
+            is_text = not peek(file, 8).startswith((*WORKBOOK_MARKS, *columnar.MARKS))
+            if not is_text and is_on_disk(file):
+                continue
             rows -= is_text  # The header.
             while chunk := file.read(_CHUNK):
                 size += len(chunk)
@@ -124,6 +138,7 @@ def survey(found: Sequence[Source]) -> None:
                 if is_text:
                     rows += chunk.count(b"\n") or chunk.count(b"\r")
                     limits.check_shape(rows, so_far=True)
+            limits.check_can_hold(2 * file.tell(), source.name)
 
 
 def _check_size(size: int) -> None:
@@ -191,7 +206,7 @@ def _unpack(file: IO[bytes], name: str, stack: ExitStack) -> IO[bytes]:
 
 def _only_table(archive: zipfile.ZipFile, name: str) -> str:
     members = [m for m in archive.namelist() if not (m.endswith("/") or "__MACOSX" in m)]
-    members = [m for m in members if Path(m).suffix.lower() in _TABLE_SUFFIXES] or members
+    members = [m for m in members if Path(m).suffix.lower() in TABLE_SUFFIXES] or members
     if len(members) != 1:
         raise InputError(
             f"{name} holds {len(members)} files ({listing(members)}). Unpack it, and name one "

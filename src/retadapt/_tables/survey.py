@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from retadapt._tables import limits
+from retadapt._tables.frames import detached
 from retadapt._tables.levels import NO_VALUE
 from retadapt._tables.plan import Part, Plan
 from retadapt._tables.times import NEVER
@@ -38,7 +39,7 @@ class Appearances:
             "clock": part.usable.clock[firsts],
             "position": part.positions[firsts],
         }
-        self._seen.append(pl.DataFrame(found))
+        self._seen.append(detached(pl.DataFrame(found)))
         if sum(map(len, self._seen[1:])) > max(len(self._seen[0]), 100_000):
             self._seen = [self._merged()]
             self.overflowed = self._most is not None and len(self._seen[0]) > self._most
@@ -94,7 +95,7 @@ class Survey:
         sample = dict(zip(self._plan.numbers, part.numbers[:, rows], strict=True))
         sample |= {name: text.gather(rows) for name, text in part.texts.items()}
         sample[self._plan.target] = usable.target.gather(rows)
-        self._sample.append(pl.DataFrame(sample)[np.argsort(part.positions[rows])])
+        self._sample.append(detached(pl.DataFrame(sample)[np.argsort(part.positions[rows])]))
 
     def sample(self) -> pl.DataFrame:
         """The features and target of some thousands of rows from all over the input."""

@@ -11,6 +11,7 @@ from retadapt._arrays import Array
 from retadapt._errors import InputError
 from retadapt._tables.dataset import Dataset
 from retadapt._tables.legacy import Legacy
+from retadapt._tables.opening import open_source
 from retadapt._tables.reading import Dialect, Name, Names, RawTable, read
 from retadapt._tables.settling import Options, settle
 from retadapt._tables.times import label_arrivals  # noqa: F401
@@ -114,7 +115,7 @@ class Table(Legacy):
         dialect = Dialect(separator, decimal, encoding, date_format, sheet, _gaps(missing), named)
         columns = features, drop, categorical, calendar, weight, group, label_time
         options = Options(target, time, period, task, *columns, week_start)
-        self._data = settle(read(source, dialect), dialect, options)
+        self._data = settle(*open_source(source, dialect, options.in_use), dialect, options)
 
     @property
     def rows(self) -> int:
@@ -189,7 +190,7 @@ def dataset_from(
     raw.frame = raw.frame.with_columns(pl.Series(name, values) for name, values in added.items())
     raw.on_request |= set(added)
     weight = None if weights is None else WEIGHT
-    return settle(raw, dialect, Options(TARGET, weight=weight, **options), quiet=True)
+    return settle(raw, None, dialect, Options(TARGET, weight=weight, **options), quiet=True)
 
 
 def _by_position(columns: Any, raw: RawTable) -> Any:

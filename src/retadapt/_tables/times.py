@@ -1,5 +1,6 @@
 """Reads dates and times, in one column or several."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -103,7 +104,7 @@ def label_arrivals(reader: ColumnReader, column: str, times: Times) -> Array:
 def _read_times(
     reader: ColumnReader, columns: Sequence[str], need_dates: bool, spelling: Spelling | None
 ) -> Times:
-    first = reader.raw.frame[columns[0]]
+    first = reader.column(columns[0])
     if len(columns) == 1 and isinstance(first.dtype, pl.Datetime):
         local, zone = first.dt.replace_time_zone(None).dt.epoch("us"), first.dtype.time_zone
         return replace(_times(local, local - first.dt.epoch("us") if zone else None), zone=zone)
@@ -112,6 +113,8 @@ def _read_times(
     form = spelling and spelling.form
     if len(columns) == 1 and first.dtype.is_numeric() and form not in (None, "stamps"):
         return _from_numbers(reader.required(columns[0], ""), str(form))
+    if len(columns) == 1 and first.dtype == pl.String and (times := _from_iso(reader, first)):
+        return times
     texts = [reader.text_of_values(column) for column in columns]
     if form != "stamps" and reader.dialect.date_format is None:
         numbers = texts[0].cast(pl.Float64, strict=False)
@@ -202,6 +205,17 @@ def _from_parts(reader: ColumnReader, columns: Sequence[str], texts: list[pl.Ser
     clock = dates.assemble(pl.DataFrame(parts).cast(pl.Int64, strict=False))
     _refuse_unread(reader, joined, clock, listing(columns))
     return _times(clock, spelling=Spelling("parts"))
+
+
+def _from_iso(reader: ColumnReader, text: pl.Series) -> Times | None:
+    """The usual spelling, all of one length and with nothing to clean, is read far faster."""
+    first = text.drop_nulls().first()
+    if reader.dialect.missing or reader.dialect.date_format or not re.match(_ISO, str(first)):
+        return None
+    pattern = "%Y-%m-%d" + (f"{str(first)[10]}%H:%M:%S" if len(str(first)) > 10 else "")
+    clock = text.str.to_datetime(pattern, strict=False, cache=False).dt.epoch("us")
+    alike = (text.str.len_bytes() == len(str(first))).all()
+    return _times(clock) if alike and clock.null_count() == text.null_count() else None
 
 
 def _from_text(

@@ -3,6 +3,8 @@
 import io
 import re
 import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
 import polars as pl
@@ -12,6 +14,8 @@ from retadapt._tables import limits
 from retadapt._tables.grid import HEAD_ROWS, LINE, find_layout, fold, names_column
 from retadapt._tables.notes import Notes
 
+# From a sheet's title to its cells, and whether it is visible.
+_Load = Callable[..., tuple[pl.DataFrame, bool]]
 _DIMENSION = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,7})"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')
 
@@ -22,12 +26,27 @@ def read_workbook(
     import fastexcel
 
     content = file.read()
-    try:
+    with _opening(name):
         _check_size(content)
         book = fastexcel.read_excel(content)
-        title, text = _choose_sheet(book, name, sheet, target, notes)
-        layout = find_layout(text.head(HEAD_ROWS).rows(), name, target, notes)
-        cells = _with_stored_numbers(book, title, text, layout.first_row)
+
+    def load(title: str, **options: Any) -> tuple[pl.DataFrame, bool]:
+        with _opening(name):
+            cells = book.load_sheet(title, header_row=None, **{"skip_rows": 0, **options})
+            return cells.to_polars() if cells.width else pl.DataFrame(), cells.visible == "visible"
+
+    title, text = _choose_sheet(book.sheet_names, load, name, sheet, target, notes)
+    layout = find_layout(text.head(HEAD_ROWS).rows(), name, target, notes)
+    cells = _with_stored_numbers(load, title, text, layout.first_row)
+    lines = pl.int_range(pl.len()) + layout.first_row + 1
+    return layout.finish(layout.body(cells.with_columns(lines.alias(LINE))))
+
+
+@contextmanager
+def _opening(name: str) -> Iterator[None]:
+    """Around the libraries' own reading of the file."""
+    try:
+        yield
     except (InputError, MemoryError):
         raise
     except BaseException as error:
@@ -38,8 +57,6 @@ def read_workbook(
         raise InputError(
             f"Cannot read the workbook {name}: {reason}. Save it again, without a password."
         ) from error
-    lines = pl.int_range(pl.len()) + layout.first_row + 1
-    return layout.finish(layout.body(cells.with_columns(lines.alias(LINE))))
 
 
 def _check_size(content: bytes) -> None:
@@ -48,6 +65,7 @@ def _check_size(content: bytes) -> None:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         size = sum(member.file_size for member in archive.infolist())
         limits.check("unpacked bytes in a workbook", size, limits.WORKBOOK_BYTES, "Use Parquet.")
+        limits.check_can_hold(4 * size, "the workbook")
         for member in archive.namelist():
             if re.fullmatch(r"xl/worksheets/[^/]+\.xml", member):
                 with archive.open(member) as sheet:
@@ -75,23 +93,23 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
 
 
-def _load(book: Any, title: str, **options: Any) -> Any:
-    return book.load_sheet(title, header_row=None, **{"skip_rows": 0, **options})
-
-
 def _choose_sheet(
-    book: Any, name: str, sheet: str | int | None, target: str | None, notes: Notes
+    titles: list[str],
+    load: _Load,
+    name: str,
+    sheet: str | int | None,
+    target: str | None,
+    notes: Notes,
 ) -> tuple[str, pl.DataFrame]:
     """The sheet's name, and its cells as text."""
-    titles = book.sheet_names
     if sheet is not None:
         numbered = {str(number): title for number, title in enumerate(titles, 1)}
         title = (numbered | {fold(title): title for title in titles}).get(fold(str(sheet)))
         if title is None:
             raise unknown("sheet", sheet, titles)
-        return title, _load(book, title, dtypes="string").to_polars()
-    loaded = (_load(book, title, dtypes="string") for title in titles)
-    filled = {s.name: s.to_polars() for s in loaded if s.visible == "visible" and s.width}
+        return title, load(title, dtypes="string")[0]
+    loaded = ((title, *load(title, dtypes="string")) for title in titles)
+    filled = {title: cells for title, cells, visible in loaded if visible and cells.width}
     if not filled:
         raise InputError(f"{name} is empty. It needs a header and rows.")
     wide = {title: cells for title, cells in filled.items() if min(cells.shape) > 1} or filled
@@ -107,12 +125,12 @@ def _choose_sheet(
     return chosen[0], wide[chosen[0]]
 
 
-def _with_stored_numbers(book: Any, title: str, text: pl.DataFrame, first: int) -> pl.DataFrame:
+def _with_stored_numbers(load: _Load, title: str, text: pl.DataFrame, first: int) -> pl.DataFrame:
     """The rows from `first` on. As text, numbers keep only nine decimals."""
     body = text.slice(first).cast(pl.String)
     if not body.is_empty():
-        stored = _load(book, title, skip_rows=first, schema_sample_rows=None).to_polars()
-        numbers = _load(book, title, dtypes="float").to_polars().slice(first)
+        stored = load(title, skip_rows=first, schema_sample_rows=None)[0]
+        numbers = load(title, dtypes="float")[0].slice(first)
         body = pl.DataFrame(
             [
                 numbers[column.name]
