@@ -15,7 +15,8 @@ from retadapt._errors import InputError
 from retadapt._streams import cartpole
 from retadapt._streams.stream import CONTROL_METRIC, About, check_lengths, usual_learner
 
-Env = gym.Env[Any, Any]  # Observations and actions are the user's own.
+Env = gym.Env[Any, Any]  # Observations, actions and info are the user's own.
+Info = dict[str, Any]
 Factory = str | Callable[[], Env]
 
 
@@ -150,6 +151,6 @@ def _turned_cartpole(turn: tuple[float, float]) -> Env:
 class _Balanced(gym.Wrapper[Array, int, Array, int]):
     """An episode succeeds if the pole is still up at its end."""
 
-    def step(self, action: int) -> tuple[Array, SupportsFloat, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[Array, SupportsFloat, bool, bool, Info]:
         seen, reward, fell, truncated, info = self.env.step(action)
         return seen, reward, fell, truncated, info | {"is_success": not fell}

@@ -17,7 +17,7 @@ from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from retadapt._agents.plan import Outcome, Plan
+from retadapt._agents.plan import Plan
 from retadapt._arrays import Purpose, generator
 from retadapt._errors import (
     InputError,
@@ -29,6 +29,7 @@ from retadapt._errors import (
     widths,
 )
 from retadapt._learners.control import outcomes
+from retadapt._learners.control.learner import ControlLearner
 from retadapt._learners.devices import checked_device
 from retadapt._learners.learner import Traits
 from retadapt._learners.seeding import global_seed
@@ -60,7 +61,7 @@ class _State:
 
 
 @dataclass(frozen=True)
-class SB3:
+class SB3(ControlLearner[_State]):
     """An algorithm of Stable-Baselines3, with one update after each step in the environment.
 
     An on-policy algorithm keeps its own schedule of updates, and cannot replay.
@@ -159,44 +160,6 @@ class SB3:
             What `learn` or `settle` takes first.
         """
         return _State(environments_of(stream), seeds[0])
-
-    def learn(self, state: _State, plan: Plan, updates: int) -> tuple[_State, Outcome]:
-        """Acts in one task, with one update after each step.
-
-        Parameters
-        ----------
-        state
-            From `begin`, or from the last task.
-        plan : Plan
-            The task, how to start it, and which tasks to replay.
-        updates : int
-            How many steps to take.
-
-        Returns
-        -------
-        state, Outcome
-            The state for the next task, and the risk while acting.
-        """
-        steps = self._act(state, plan, updates, Purpose.SAMPLES)
-        return state, outcomes.learned(steps, self.metric)
-
-    def settle(self, state: _State, plan: Plan) -> tuple[_State, Outcome]:
-        """Acts in one task for `settle_updates` steps, to estimate its stationary risk.
-
-        Parameters
-        ----------
-        state
-            From `begin`, or from the last task.
-        plan : Plan
-            The task, how to start it, and which tasks to replay.
-
-        Returns
-        -------
-        state, Outcome
-            The state for the next task, and the risk over the second half of the steps.
-        """
-        steps = self._act(state, plan, self.settle_updates, Purpose.SETTLING)
-        return state, outcomes.settled(steps, self.metric)
 
     def _act(self, state: _State, plan: Plan, steps: int, purpose: Purpose) -> outcomes.Steps:
         place = f"task {plan.task + 1}"

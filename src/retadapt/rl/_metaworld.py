@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import gymnasium as gym
 import numpy as np
 
 from retadapt._arrays import Array
 from retadapt._errors import InputError, import_extra, one_of, whole
-from retadapt.rl._environments import Environments
+from retadapt.rl._environments import Environments, Info
 
 if TYPE_CHECKING:
     from metaworld import SawyerXYZEnv, Task
@@ -81,16 +81,14 @@ class _Manipulation(gym.Wrapper[Array, Array, Array, Array]):
         size = gym.spaces.flatdim(self.env.observation_space) + len(label)
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (size,), np.float32)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         if seed is not None:  # Meta-World's own reset ignores it.
             self._rng = np.random.default_rng(seed)
         self.env.set_task(self._placements[int(self._rng.integers(len(self._placements)))])
         seen, info = self.env.reset()
         return self._observed(seen), info
 
-    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Array) -> tuple[Array, float, bool, bool, Info]:
         seen, reward, terminated, truncated, info = self.env.step(action)
         return self._observed(seen), float(reward), terminated, truncated, info
 

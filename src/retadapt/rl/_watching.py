@@ -1,6 +1,6 @@
 """Wrappers between the user's environment and Stable-Baselines3."""
 
-from typing import Any, SupportsFloat
+from typing import SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -8,10 +8,10 @@ import numpy as np
 from retadapt._arrays import Array
 from retadapt._errors import InputError, listing
 from retadapt._learners.control.outcomes import Steps
-from retadapt.rl._environments import Env
+from retadapt.rl._environments import Env, Info
 
 
-class Watched(gym.Wrapper[Any, Any, Any, Any]):
+class Watched(gym.Wrapper[Array, Array, Array, Array]):
     """Records each step. It reads success in the two ways that environments report it.
 
     Meta-World's `success` counts at any step of an episode, and Gymnasium's `is_success` at the
@@ -31,7 +31,7 @@ class Watched(gym.Wrapper[Any, Any, Any, Any]):
     def steps(self) -> Steps:
         return Steps(*map(np.array, zip(*self._steps, strict=True)))
 
-    def step(self, action: Array) -> tuple[Array, SupportsFloat, bool, bool, dict[str, Any]]:
+    def step(self, action: Array) -> tuple[Array, SupportsFloat, bool, bool, Info]:
         seen, reward, terminated, truncated, info = result = self.env.step(action)
         ended = bool(terminated or truncated)
         self._steps.append((float(reward), ended, self._needs_success and self._won(info, ended)))
@@ -43,7 +43,7 @@ class Watched(gym.Wrapper[Any, Any, Any, Any]):
                 )
         return result
 
-    def _won(self, info: dict[str, Any], ended: bool) -> bool:
+    def _won(self, info: Info, ended: bool) -> bool:
         self._reported |= "success" in info or "is_success" in info
         self._reached |= bool(info.get("success"))
         if not ended:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from retadapt._agents.plan import Outcome, Plan
+from retadapt._agents.plan import Plan
 from retadapt._arrays import Purpose, generator, keys
 from retadapt._errors import InputError, UnstableStepError, fraction, positive, whole, widths
 from retadapt._learners.control import outcomes
@@ -19,6 +19,7 @@ from retadapt._learners.control.dqn_kernel import (
     Settings,
     act_and_learn,
 )
+from retadapt._learners.control.learner import ControlLearner
 from retadapt._learners.control.q_network import blank_units, draw_parameters
 from retadapt._learners.control.transitions import Transitions
 from retadapt._learners.learner import Traits
@@ -36,7 +37,7 @@ class _State:
 
 
 @dataclass(frozen=True)
-class DQN:
+class DQN(ControlLearner[_State]):
     """Deep Q-learning on `CartPole`, compiled: ReLU layers, Huber loss and Adam.
 
     Parameters
@@ -109,44 +110,6 @@ class DQN:
         (seed,) = seeds
         transitions = Transitions(seed, stream.tasks, [((ROW,), np.float32)])
         return _State(stream, seed, transitions, self._drawn(seed, 0))
-
-    def learn(self, state: _State, plan: Plan, updates: int) -> tuple[_State, Outcome]:
-        """Acts in one task, with one update after each step.
-
-        Parameters
-        ----------
-        state
-            From `begin`, or from the last task.
-        plan : Plan
-            The task, how to start it, and which tasks to replay.
-        updates : int
-            How many steps to take.
-
-        Returns
-        -------
-        state, Outcome
-            The state for the next task, and the risk while acting.
-        """
-        steps = self._act(state, plan, updates, Purpose.SAMPLES)
-        return state, outcomes.learned(steps, self.metric)
-
-    def settle(self, state: _State, plan: Plan) -> tuple[_State, Outcome]:
-        """Acts in one task for `settle_updates` steps, to estimate its stationary risk.
-
-        Parameters
-        ----------
-        state
-            From `begin`, or from the last task.
-        plan : Plan
-            The task, how to start it, and which tasks to replay.
-
-        Returns
-        -------
-        state, Outcome
-            The state for the next task, and the risk over the second half of the steps.
-        """
-        steps = self._act(state, plan, self.settle_updates, Purpose.SETTLING)
-        return state, outcomes.settled(steps, self.metric)
 
     def _start(self, state: _State, plan: Plan) -> None:
         if not plan.fresh:

@@ -1,6 +1,6 @@
 """The compiled loop of acting and learning on CartPole."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -64,7 +64,9 @@ def update(net: Net, rows: Array, settings: Settings, step: int) -> None:
 
 
 @inlined
-def _choose(net: Net, rows: Array, row: int, epsilon: float, random: Any) -> tuple[Any, bool]:
+def _choose(
+    net: Net, rows: Array, row: int, epsilon: float, random: np.uint64
+) -> tuple[np.uint64, bool]:
     random, u = uniform(random)
     if u < epsilon:
         return random, u < epsilon / 2
@@ -85,7 +87,7 @@ def act_and_learn(
     firsts: Array,
     sizes: Array,
     weights: Array,
-    key: Any,
+    key: np.uint64,
     ended: Array,
 ) -> None:
     """One step and one update for each entry of `ended`, which marks where episodes end.
