@@ -37,6 +37,8 @@ class FourTasks:
         (Scripted(), [3, 10], "beyond", None, 50),
         (Scripted(bias=-1), [10, 100], "ahead", None, None),
         (Scripted(), [100, 300], "behind", None, 50),
+        (Scripted(), [50, 100, 300], "behind", None, 50),
+        (Scripted(), [10, 50], "undecided", None, 50),
         (Scripted(bias=0, restart=0), [10, 100], "undecided", None, None),
     ],
 )
@@ -47,6 +49,11 @@ def test_statuses_with_a_users_stream_and_learner(
     assert row["status"] == status
     assert row["breakeven"] == (breakeven and pytest.approx(breakeven, rel=0.05))
     assert row["asymptotic"] == (asymptotic and pytest.approx(asymptotic, rel=0.05))
+
+
+def test_the_summary_says_where_a_loss_is_within_noise():
+    result = ra.compare(FourTasks(), learner=Scripted(), durations=[50, 300], jobs=1)
+    assert "behind at every duration tried except 50" in " ".join(result.summary().split())
 
 
 def test_a_crossing_upwards_is_marked():

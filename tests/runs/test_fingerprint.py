@@ -113,3 +113,46 @@ def test_a_file_named_like_a_library_is_the_one_loaded(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "test.py").write_text("def make(): return 7")
     assert call_factory("test.py:make") == call_factory("test:make") == 7
+
+
+def test_a_library_counts_by_its_version_wherever_it_is_installed(tmp_path, monkeypatch):
+    for name in ("installed_elsewhere", "written_here"):
+        (tmp_path / f"{name}.py").write_text("calls = []\ndef run(): calls.append(1)")
+    (tmp_path / "installed_elsewhere-1.dist-info").mkdir()
+    (tmp_path / "installed_elsewhere-1.dist-info/RECORD").write_text("installed_elsewhere.py,,\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name, changes in [("installed_elsewhere", False), ("written_here", True)]:
+        run = __import__(name).run
+        before = fingerprint(run)
+        run()
+        assert (fingerprint(run) != before) is changes
+
+
+def test_types_and_tensors_of_pytorch_count():
+    torch = pytest.importorskip("torch")
+    things = [torch.float32, torch.bfloat16, torch.device("cpu"), torch.nn.LazyLinear(2)]
+    things += [torch.ones(2), torch.ones(2, 1), torch.ones(2).bfloat16(), torch.eye(2).to_sparse()]
+    assert len({fingerprint(thing) for thing in things}) == len(things)
+    assert fingerprint(torch.eye(3)[:, 1]) == fingerprint(torch.tensor([0.0, 1, 0]))
+
+
+def test_nothing_is_fingerprinted_without_a_folder_and_saving_still_guards_a_run(tmp_path):
+    class Opaque:
+        def __init__(self, risk):
+            self.risk = risk
+
+        def get_params(self, deep):
+            raise RuntimeError("fingerprinted")
+
+        def begin(self, stream, seeds):
+            return None
+
+        def learn(self, state, plan, updates):
+            return state, ra.Outcome(self.risk)
+
+    options = {"durations": 1, "seeds": 1, "jobs": 1}
+    with pytest.raises(RuntimeError, match="fingerprinted"):
+        ra.compare(small_drift(), learner=Opaque(1), out=tmp_path / "out", **options)
+    ra.compare(small_drift(), learner=Opaque(1), **options).save(tmp_path / "saved")
+    with pytest.raises(ra.InputError, match="another run"):
+        ra.compare(small_drift(), learner=Opaque(2), **options).save(tmp_path / "saved")

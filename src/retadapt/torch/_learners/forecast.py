@@ -16,7 +16,11 @@ from retadapt.torch._learners.trainer import Batch, Method, Trainer, Weights
 _STORED = 8
 # How fast old evidence fades, so that a change of regime is followed.
 _DISCOUNT = 0.8
-# A start is a belief, with how many tasks back it looks or how many half steps ahead.
+# An extrapolation becomes part of the next step, so a whole step would never die down.
+_TREND_STEP = 0.25
+# Replay of a task fades once its conflict is worth this many of the current task's examples.
+_TOLERATED = 4
+# A start is a belief, with how many tasks back it looks or how many steps ahead.
 _Start = tuple[str, int]
 _LATEST: _Start = ("recent", 1)
 
@@ -37,8 +41,9 @@ class Forecast(Method):
         """Before it has seen the task, it takes the start that has done best of late."""
         self._start = None
         # A reset or a shrink is the user's choice of start, and stands.
-        if not self._stored or not _same(trainer.weights(), self._stored[-1]):
+        if trainer.restarted:
             return
+        self._stored[-1] = trainer.weights()  # Another method may have changed them since.
         if self._forecaster is not None:
             trainer.load(self._own_forecast(self._forecaster, trainer))
             return
@@ -57,7 +62,7 @@ class Forecast(Method):
                 predictions, targets = predictions[distinct], targets[distinct]
             errors[start] = (targets - predictions).square().sum(1).cpu().double().numpy()
             if start[0] in ("recent", "season"):
-                self._conflict[start[1] - 1] += _conflict(predictions, targets)
+                self._conflict[start[1] - 1] += _conflict(predictions, targets, trainer.classes)
         if self._start is not None:
             self._choose_start(trainer, self._start, errors)
         self._choose_replay(trainer, len(batch))
@@ -81,7 +86,9 @@ class Forecast(Method):
         weights = dict(stored[-1])
         for name in _parameters(trainer, stored[0]):
             if belief == "trend":
-                weights[name] = torch.lerp(stored[-2][name], stored[-1][name], 1 + number / 2)
+                weights[name] = torch.lerp(
+                    stored[-2][name], stored[-1][name], 1 + number * _TREND_STEP
+                )
             else:
                 weights[name] = torch.stack([network[name] for network in stored]).mean(0)
         return weights
@@ -102,6 +109,7 @@ class Forecast(Method):
             trainer.load(self._weights(self._start, trainer))
 
     def _choose_replay(self, trainer: Trainer, batch_size: int) -> None:
+        """Old tasks count as far as this one's samples repeat, unless they conflict with it."""
         size = trainer.sizes[-1]
         passes = trainer.updates * batch_size / size
         if not passes:
@@ -109,7 +117,7 @@ class Forecast(Method):
         repeated = 1 + np.expm1(-passes) / passes
         systematic, total = self._conflict[: len(self._stored)].T
         conflict = np.clip(systematic / np.maximum(total, 1e-30), 0, 1)
-        by_lag = repeated * np.exp(-((conflict * size / 4) ** 2))
+        by_lag = repeated * np.exp(-((conflict * size / _TOLERATED) ** 2))
         lags = np.minimum(np.arange(trainer.task)[::-1], len(by_lag) - 1)
         weights = np.r_[by_lag[lags], 1]
         trainer.mix(weights)
@@ -128,16 +136,18 @@ def _parameters(trainer: Trainer, oldest: Weights) -> list[str]:
     return [name for name, parameter in named if parameter.requires_grad and name in oldest]
 
 
-def _same(weights: Weights, other: Weights) -> bool:
-    return all(torch.equal(weights[name], other[name]) for name in weights if name in other)
-
-
-def _conflict(predictions: Tensor, targets: Tensor) -> Array:
+def _conflict(predictions: Tensor, targets: Tensor, classes: int) -> Array:
     """The part of the squared error that examples with like predictions share, and the whole.
 
     A network that lacks data errs at random. One that learned another task errs alike.
     """
     errors = targets - predictions
+    if classes:  # A network that is merely too sure of itself is toned down first.
+        lean = predictions - predictions.mean()
+        slope = (errors * lean).sum() / lean.square().sum().clamp(min=1e-12)
+        if slope <= -1:  # It does no better than chance, so nothing speaks for its task.
+            return np.full(2, float(errors.square().sum(1).mean()))
+        errors = errors - slope.clamp(max=0) * lean
     distances = torch.cdist(predictions, predictions).square()
     likeness = torch.exp(-4 * distances / distances.mean().clamp(min=1e-12)).fill_diagonal_(0)
     products = errors @ errors.T

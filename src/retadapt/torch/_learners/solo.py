@@ -76,6 +76,7 @@ class Solo:
         trainer, training = self._trainer, self._training
         trainer.task, trainer.update, trainer.updates = plan.task, 0, updates
         trainer.agent, trainer.duration = plan.agent, plan.duration
+        trainer.restarted = bool(plan.fresh) or not plan.task
         training.mixture, training.logged, training.steps, training.probes = None, {}, 0, 0
         if self._methods is None:
             self._take_methods(plan)

@@ -92,6 +92,10 @@ class Trainer:
         How many updates this task has.
     duration : int or None
         The updates in a task of usual length, or None in a copy that is left to settle.
+    restarted : bool
+        Whether the task began from a new draw, a reset or a shrink, and not from kept weights.
+    classes : int
+        How many classes the stream has; 0 in regression.
     seed : int
     agent : str
         The agent's name.
@@ -116,7 +120,7 @@ class Trainer:
         self._training, self.loss, self.seed = training, loss, seed
         self.task = self.update = self.updates = 0
         self.duration: int | None = None
-        self.agent = ""
+        self.agent, self.restarted, self.classes = "", True, training.examples.classes
 
     @property
     def sizes(self) -> Array:
