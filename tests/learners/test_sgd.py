@@ -136,7 +136,7 @@ def test_a_copy_that_cannot_settle_says_so():
 def test_a_diverging_step_names_the_agent_and_a_step_that_works(stream):
     with pytest.raises(ra.InputError, match=r"Agent '\S+': the step size 5 diverges") as raised:
         ra.compare(stream, step_size=5, durations=3, seeds=2)
-    suggested = float(str(raised.value).split()[-1].rstrip("."))
+    suggested = float(str(raised.value).rpartition("try step_size=")[2].rstrip("."))
     assert (
         ra.compare(stream, step_size=suggested, durations=500, seeds=2).to_frame()["ale"].max() < 5
     )
