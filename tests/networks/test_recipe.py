@@ -85,6 +85,9 @@ def test_a_metric_that_does_not_apply_is_refused():
     assert "Did you mean 'loss'" in refusal("compare", "rotated", "--metric", "los")
     with pytest.raises(ra.InputError, match="one finite number"):
         ale(MLP(), metric=lambda outputs, y: outputs)
+    smoothed = ra.Agent("jtl", learner=MLP(loss=nn.CrossEntropyLoss(label_smoothing=0.1)))
+    with pytest.raises(ra.InputError, match="different losses"):
+        ra.compare(STREAM, agents=smoothed, metric="loss")
     with pytest.raises(ra.InputError, match="cannot be compared"):
         ra.compare(weekly(drifting_frame(classes=2)), agents=ra.Agent("jtl", learner=MLP()))
 
@@ -320,6 +323,11 @@ def test_an_item_of_three_parts_needs_a_collate_function():
     data = torch.utils.data.TensorDataset(X[0], torch.ones(60, 2), Y[0])
     with pytest.raises(ra.InputError, match=r"3 parts.*collate"):
         Datasets([(data, data)] * 2)
+
+    labelled = torch.utils.data.TensorDataset(X[0], Y[0], torch.full([60], 4))
+    assert Datasets([(labelled, labelled)] * 2)._examples.classes == 2
+    with pytest.raises(ra.InputError, match="3 parts"):
+        Datasets([(torch.utils.data.TensorDataset(X[0], Y[1], Y[0]),) * 2] * 2)
 
     class Masked(nn.Linear):
         def forward(self, x, mask):

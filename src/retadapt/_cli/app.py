@@ -39,7 +39,8 @@ Dataset = Annotated[
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"retadapt {ra.__version__}")
+        with shell.guarded():
+            print(f"retadapt {ra.__version__}")
         raise typer.Exit
 
 
@@ -199,7 +200,11 @@ def report(
 @app.command("list")
 def list_names(as_json: Json = False) -> None:
     """Agents, learners, built-in streams and claims."""
-    sections = catalogue.sections()
+    with shell.guarded():
+        _print_names(catalogue.sections(), as_json)
+
+
+def _print_names(sections: dict[str, dict[str, str]], as_json: bool) -> None:
     if as_json:
         print(json.dumps({"format": 1, "kind": "list", **sections}, indent=1))
         return

@@ -125,6 +125,12 @@ def common_traits(learners: Mapping[str, Learner], shared: Learner, stream: Stre
             f"These agents cannot be compared, since their learners score {scored}. Give them one "
             "metric; a network takes metric='loss'."
         )
+    losses = [getattr(learner, "loss", None) for learner in learners.values()]
+    if "loss" in metrics and any(loss is not losses[0] for loss in losses):
+        raise InputError(
+            "These agents cannot be compared by --metric loss, since their learners have different "
+            "losses. Give the one to score by as the metric."
+        )
     return replace(
         own,
         metric=own.metric if metric_of(shared, stream) in metrics else every[0].metric,

@@ -127,7 +127,7 @@ def compare(
     announce(notices)
     for_all = {
         "device": device,
-        "metric": metric,
+        "metric": first_given(metric, study.metric),
         "score_every": score_every,
     }
     size = None if batch_size is None else whole("batch_size", batch_size, 1, 10**6)

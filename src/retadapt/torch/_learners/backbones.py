@@ -3,7 +3,7 @@
 import copy
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import nn
@@ -39,7 +39,7 @@ class Backbone:
     def encoder(self, examples: Examples, own_copy: bool = False) -> Encoder:
         """Of the images or texts in `examples`. Tokens and dicts go to the model as they are."""
         given = self.source
-        model = hub.model(given, causal=False) if isinstance(given, str) else given.base_model
+        model: Any = hub.model(given, causal=False) if isinstance(given, str) else given.base_model
         text = holds_text(examples)
         images = examples.regular and examples.first().is_floating_point()
         if model.config.is_encoder_decoder and not images:

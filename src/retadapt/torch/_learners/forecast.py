@@ -20,6 +20,8 @@ _DISCOUNT = 0.8
 _TREND_STEP = 0.25
 # Replay of a task fades once its conflict is worth this many of the current task's examples.
 _TOLERATED = 4
+# A network that has lost more of its confidence than this has learned another task.
+_MOST_OVERCONFIDENCE = 0.5
 # A start is a belief, with how many tasks back it looks or how many steps ahead.
 _Start = tuple[str, int]
 _LATEST: _Start = ("recent", 1)
@@ -145,9 +147,7 @@ def _conflict(predictions: Tensor, targets: Tensor, classes: int) -> Array:
     if classes:  # A network that is merely too sure of itself is toned down first.
         lean = predictions - predictions.mean()
         slope = (errors * lean).sum() / lean.square().sum().clamp(min=1e-12)
-        if slope <= -1:  # It does no better than chance, so nothing speaks for its task.
-            return np.full(2, float(errors.square().sum(1).mean()))
-        errors = errors - slope.clamp(max=0) * lean
+        errors = errors - slope.clamp(-_MOST_OVERCONFIDENCE, 0) * lean
     distances = torch.cdist(predictions, predictions).square()
     likeness = torch.exp(-4 * distances / distances.mean().clamp(min=1e-12)).fill_diagonal_(0)
     products = errors @ errors.T

@@ -104,8 +104,9 @@ class Adapter(nn.Module):
 def check_sequence(x: Inputs, model: Any) -> None:
     tokens = x.get("input_ids") if isinstance(x, Mapping) else x
     longest = getattr(model.config, "max_position_embeddings", None) or 0
-    is_sequence = isinstance(tokens, Tensor) and not tokens.is_floating_point()
-    if is_sequence and 0 < longest < tokens.shape[-1]:
+    if not isinstance(tokens, Tensor) or tokens.is_floating_point():
+        return
+    if 0 < longest < tokens.shape[-1]:
         raise InputError(
             f"a sequence has {tokens.shape[-1]:,} tokens, and the model takes {longest:,} at most. "
             "Truncate it as you tokenise."

@@ -37,7 +37,7 @@ class Recipe:
     precision: str = "float32"
 
     def __post_init__(self) -> None:
-        for name, valid in [("optimizer", _OPTIMIZERS), ("schedule", _SCHEDULES)]:
+        for name, valid in [("optimizer", [*_OPTIMIZERS]), ("schedule", [*_SCHEDULES])]:
             if not callable(given := getattr(self, name)):
                 object.__setattr__(self, name, one_of(name, given, valid))
         precision = str(self.precision).removeprefix("torch.")

@@ -98,7 +98,7 @@ class Solo:
         with self._precision():
             if self._method is not None and self._own_step:
                 current, replayed = (
-                    Batch(*rows_of((x, y), chosen), tasks[chosen], indices[chosen])
+                    Batch(rows_of(x, chosen), rows_of(y, chosen), tasks[chosen], indices[chosen])
                     for chosen in (tasks == trainer.task, tasks != trainer.task)
                 )
                 self._method.step(trainer, current, replayed)

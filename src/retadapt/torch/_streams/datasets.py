@@ -35,7 +35,8 @@ class Datasets:
     tasks : iterable of (train, test)
         A data set is a pair (x, y) of arrays or tensors, or of strings and their targets. Or it is
         a map-style data set whose items are (x, y), or dicts with the key ``labels`` or
-        ``label``. An item's x is numbers, a string or a dict.
+        ``label``. An item's x is numbers, a string or a dict. A third part is refused, unless it
+        is a task label, the same throughout the data set.
     lengths : sequence of float, optional
         How long each task lasts, relative to the others. They are equal by default.
     name : str
@@ -156,7 +157,11 @@ class _DatasetExamples(Examples):
         """Those items in the order `places`, and whether they have a class for each position."""
         tokens = False
         if not self._numeric:
-            items = [item for source, indices in parts for item in source.items(indices)]
+            items = [
+                item if self._collate else source.without_task_label(item)
+                for source, indices in parts
+                for item in source.items(indices)
+            ]
             items = items if places is None else [items[place] for place in places]
             place = parts[0][0].place if places is None else "A batch of several tasks"
             (x, y), tokens = collated(items, self._collate, place)

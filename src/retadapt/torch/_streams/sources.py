@@ -1,6 +1,7 @@
 """Reads batches from a user's data sets."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,18 @@ class Source:
         """Rows of a `numeric` data set."""
         x, y = (_rows(part, indices) for part in self.columns)
         return x, y
+
+    def without_task_label(self, item: Any) -> Any:
+        """A third part may go if it is one number for the whole data set, after a lone target."""
+        if isinstance(item, (tuple, list)) and len(item) == 3:
+            lone = all(np.shape(part) == () for part in item[1:])
+            if lone and item[2] == self._first[-1]:
+                return item[:2]
+        return item
+
+    @cached_property
+    def _first(self) -> Any:
+        return self.items(np.zeros(1, np.int64))[0]
 
     def items(self, indices: Array) -> list[Any]:
         found = []
