@@ -9,27 +9,36 @@ from retadapt._version import __version__
 _HOMES = {
     "AdaptiveClassifier": "_estimators",
     "AdaptiveRegressor": "_estimators",
+    "Advice": "_backtest.record",
     "Agent": "_agents.agent",
     "BacktestResult": "_backtest.result",
     "CartPole": "_streams.cartpole",
     "CompareResult": "_compare.result",
+    "Correction": "_backtest.policies.policy",
     "DQN": "_learners.control.dqn",
     "Decay": "_agents.memories",
     "DeepLinear": "_learners.sgd.deep_linear",
-    "Teacher": "_streams.teacher",
     "DiagnoseResult": "_diagnose.result",
     "Drift": "_streams.quadratic",
     "Exact": "_learners.exact.learner",
+    "Feedback": "_backtest.policies.policy",
     "InputError": "_errors",
+    "Member": "_backtest.policies.policy",
+    "Model": "_backtest.models.estimator",
     "Outcome": "_agents.plan",
+    "Past": "_backtest.policies.policy",
     "Plan": "_agents.plan",
+    "Policy": "_backtest.policies.policy",
+    "PolicyChanged": "_backtest.updating",
     "Predictive": "_agents.predictive.memory",
+    "Problem": "_backtest.policies.policy",
     "Quadratic": "_streams.quadratic",
     "Replay": "_agents.baselines",
     "ReproduceResult": "_reproduce.result",
     "Reservoir": "_agents.baselines",
     "SGD": "_learners.sgd.learner",
     "Table": "_tables.table",
+    "Teacher": "_streams.teacher",
     "Window": "_agents.memories",
     "backtest": "_backtest.run",
     "compare": "_compare.run",
@@ -43,19 +52,28 @@ __all__ = [
     "SGD",
     "AdaptiveClassifier",
     "AdaptiveRegressor",
+    "Advice",
     "Agent",
     "BacktestResult",
     "CartPole",
     "CompareResult",
+    "Correction",
     "Decay",
     "DeepLinear",
     "DiagnoseResult",
     "Drift",
     "Exact",
+    "Feedback",
     "InputError",
+    "Member",
+    "Model",
     "Outcome",
+    "Past",
     "Plan",
+    "Policy",
+    "PolicyChanged",
     "Predictive",
+    "Problem",
     "Quadratic",
     "Replay",
     "ReproduceResult",
@@ -77,8 +95,19 @@ if _typing.TYPE_CHECKING:
     from retadapt._agents.memories import Decay, Window
     from retadapt._agents.plan import Outcome, Plan
     from retadapt._agents.predictive.memory import Predictive
+    from retadapt._backtest.models.estimator import Model
+    from retadapt._backtest.policies.policy import (
+        Correction,
+        Feedback,
+        Member,
+        Past,
+        Policy,
+        Problem,
+    )
+    from retadapt._backtest.record import Advice
     from retadapt._backtest.result import BacktestResult
     from retadapt._backtest.run import backtest
+    from retadapt._backtest.updating import PolicyChanged
     from retadapt._compare.result import CompareResult
     from retadapt._compare.run import compare
     from retadapt._diagnose.result import DiagnoseResult

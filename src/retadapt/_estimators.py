@@ -1,37 +1,40 @@
-"""scikit-learn estimators that train on as much history as a backtest supports."""
+"""scikit-learn estimators that follow a backtest's advice, and keep themselves current."""
 
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import (
-    check_array,
-    check_consistent_length,
-    check_is_fitted,
-    column_or_1d,
-    validate_data,
-)
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from retadapt._agents.agent import Agent, as_agent, pick_baseline
 from retadapt._arrays import Array
-from retadapt._backtest import advice
-from retadapt._backtest.agents import check_agent
-from retadapt._backtest.deploy import deploy
-from retadapt._backtest.history import WARM_UP, History, check_schedule, parse_delay
-from retadapt._backtest.models import choice, inputs
-from retadapt._backtest.rule import history_up_to
-from retadapt._backtest.run import backtest
+from retadapt._backtest.adapter import Fitted, accepts_gaps, gives_probabilities
+from retadapt._backtest.deploy import Deployment
+from retadapt._backtest.lineup import AgentGiven, AgentsGiven
+from retadapt._backtest.metric import MetricsGiven
+from retadapt._backtest.models.estimator import Model, Trained
+from retadapt._backtest.models.model import Batch
+from retadapt._backtest.policies.pool import Fixed
+from retadapt._backtest.service import Service, continued, started
+from retadapt._backtest.settings import Cadences, Settings
 from retadapt._errors import InputError
-from retadapt._tables.reading import is_pandas, to_polars
-from retadapt._tables.table import Table
+from retadapt._tables.dataset import Dataset
+from retadapt._tables.frames import is_arrow, is_pandas
+from retadapt._tables.table import dataset_from
 
-_TARGET, _WEIGHT = "(target)", "(weight)"
-_ROWS_IN_A_PERIOD = 50
-_PERIODS = 20
+Column = str | int
+Columns = Column | Sequence[Column] | None
+_OF_THE_TABLE = (
+    *("time", "period", "week_start", "label_time", "features", "drop", "categorical"),
+    *("calendar", "missing", "date_format"),
+)
 
 
 class _Adaptive(MetaEstimatorMixin, BaseEstimator):
@@ -39,121 +42,113 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: Model | str | None = None,
         *,
-        time: Any = None,
+        time: Columns = None,
         period: str | None = None,
-        memory: Any = None,
-        agents: Any = None,
-        baseline: Any = None,
-        metric: Any = None,
+        memory: AgentGiven | None = None,
+        agents: AgentsGiven = None,
+        baseline: AgentGiven | None = None,
+        metric: MetricsGiven = None,
         clip: float | None = None,
         greater_is_better: bool | None = None,
         horizon: int = 1,
         delay: str | None = None,
-        label_time: Any = None,
-        refit_every: int = 1,
+        label_time: Column | None = None,
+        refit_every: Cadences = 1,
         score_last: int | None = None,
-        features: Any = None,
-        drop: Any = None,
-        categorical: Any = None,
-        calendar: Any = None,
-        missing: Any = None,
+        features: Columns = None,
+        drop: Columns = None,
+        categorical: Columns = None,
+        calendar: str | Sequence[str] | None = None,
+        missing: str | float | Sequence[str | float] | None = None,
         date_format: str | None = None,
         n_jobs: int | None = None,
+        week_start: str | None = None,
+        refit_cost: float | None = None,
+        loss_cost: float = 1.0,
+        min_gain: float = 0.02,
+        validation: str | None = None,
+        inputs: str = "auto",
+        fit_params: Mapping[str, Any] | None = None,
     ) -> None:
-        self.estimator = estimator
-        self.time = time
-        self.period = period
-        self.memory = memory
-        self.agents = agents
-        self.baseline = baseline
-        self.metric = metric
-        self.clip = clip
-        self.greater_is_better = greater_is_better
-        self.horizon = horizon
-        self.delay = delay
-        self.label_time = label_time
-        self.refit_every = refit_every
-        self.score_last = score_last
-        self.features = features
-        self.drop = drop
-        self.categorical = categorical
-        self.calendar = calendar
-        self.missing = missing
-        self.date_format = date_format
-        self.n_jobs = n_jobs
+        arguments = dict(locals())
+        vars(arguments.pop("self")).update(arguments)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Backtests unless `memory` is fixed, then fits on the history that the memory keeps."""
-        learner = choice.resolve(self._learner(), self._TASK)
-        schedule = check_schedule(self.horizon, self.refit_every, self.score_last)
-        table = self._table(self._checked(X, reset=True), y, sample_weight)
-        agent, self.backtest_ = as_agent("jtl" if self.memory is None else self.memory), None
-        check_agent(agent)
-        if self.memory is None and self._scored_periods(table) >= advice.FEWEST_PERIODS:
-            self.backtest_ = self._backtest(table, learner, self.agents)
-            agent = self._recommended()
-        history = history_up_to(
-            table._clock,
-            table._dated,
-            table._periods.span,
-            table._weights,
-            table._arrivals,
-            parse_delay(self.delay),
-        )
-        self._predictor = deploy(learner, table, history, agent.memory, schedule, self.n_jobs or 1)
-        self._layout = table._columns(
-            () if isinstance(learner, str) else inputs.columns_named_by(learner)
-        ).layout
-        self.memory_ = agent.name
-        self.estimator_ = getattr(self._predictor, "estimator", None)
+        """Backtests unless `memory` is fixed, and then trains for the coming period.
+
+        Parameters
+        ----------
+        X : frame or array
+            The features, and the time if `time` names it.
+        y : array-like
+            The target.
+        sample_weight : array-like, optional
+            Weights that multiply the memory's, and weigh the scores.
+
+        Returns
+        -------
+        self
+        """
+        dataset, labels = self._dataset(self._checked(X, reset=True), y, sample_weight)
+        return self._adopt(started(dataset, self._settings(), self.memory), labels)
+
+    def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learns from the periods that have ended since the last call, and keeps its policy.
+
+        It moves corrections and blend weights, and retrains only when that is due. `refitted_` and
+        `status_` say what it did. After an error the model is as it was.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The whole table so far, as for `fit`. A model that is not fitted yet is fitted.
+
+        Returns
+        -------
+        self
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, sample_weight)
+        X, known = self._checked(X, reset=False), self._service.deployment.schema
+        dataset, labels = self._dataset(X, y, sample_weight)
+        names = dataset.schema.own_names
+        if names != known.own_names and set(names) == set(known.own_names):
+            in_order = [name for name in known.own_names if name not in known.calendar]
+            dataset, labels = self._dataset(X, y, sample_weight, features=in_order)
+        return self._adopt(continued(self._service, dataset, self._settings()), labels)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The model's own importances, summed for each of `features_`; of a blend, its first's."""
+        check_is_fitted(self)
+        fitted = _fitted_models(self._service.deployment)
+        if not fitted or (importances := fitted[0].importances()) is None:
+            raise AttributeError(
+                "The model has no feature_importances_ that trace to its features."
+            )
+        return importances
+
+    def _adopt(self, service: Service, labels: Mapping[str, Array]) -> Self:
+        for notice in service.warnings:
+            warnings.warn(notice, stacklevel=3)
+        fitted = _fitted_models(service.deployment)
+        vars(self).update(labels)
+        self._service = service
+        self.policy_, self.memory_ = service.advice, service.advice.agent
+        self.backtest_, self.notices_ = service.backtest, service.notices
+        self.refitted_, self.status_ = service.refitted, service.status
+        self.estimator_ = fitted[0].estimator if len(fitted) == 1 else None
+        self.features_ = service.deployment.schema.features
+        self.model_features_ = fitted[0].feature_names if fitted else None
         return self
 
-    def _recommended(self) -> Agent:
-        assert self.backtest_ is not None
-        base = pick_baseline(self.baseline or "jtl", self.agents)
-        name = self.backtest_.recommended
-        return base if name == base.name else pick_baseline(name, self.agents)
-
-    def _backtest(self, table: Table, learner: Any, agents: Any) -> Any:
-        metric = self.metric
-        if metric is None and self._TASK == "classification" and not _gives_probabilities(self):
-            metric = "error_rate"
-        options = {
-            name: getattr(self, name)
-            for name in (
-                "baseline",
-                "clip",
-                "greater_is_better",
-                "horizon",
-                "delay",
-                "refit_every",
-                "score_last",
-            )
-        }
-        return backtest(
-            table,
-            learner=learner,
-            agents=agents,
-            metric=metric,
-            jobs=self.n_jobs or 1,
-            progress=False,
-            **options,
-        )
-
-    def _scored_periods(self, table: Table) -> int:
-        if table.periods <= WARM_UP:
-            return 0
-        history = History(
-            table._periods,
-            table._clock,
-            table._dated,
-            table._weights,
-            table._arrivals,
-            parse_delay(self.delay),
-        )
-        return table.periods - history.first_scored(self.horizon, self.score_last)
+    def _settings(self) -> Settings:
+        given = {**self.get_params(deep=False), "learner": self._learner(), "progress": False}
+        if self.metric is None and self._TASK == "classification" and not _has_shares(self):
+            given["metric"] = "error_rate"
+        return Settings.among(given | {"jobs": self.n_jobs or 1})
 
     def _learner(self) -> Any:
         if self.estimator is not None:
@@ -162,11 +157,16 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
 
     def _checked(self, X: Any, reset: bool) -> Any:
         if is_pandas(X) or isinstance(X, pl.DataFrame):
-            return X if not reset else validate_data(self, X, skip_check_array=True)
-        finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
+            return validate_data(self, X, skip_check_array=True) if reset else X
+        if isinstance(X, pl.LazyFrame) or type(X) is dict or is_arrow(X):
+            return X
+        finite = "allow-nan" if accepts_gaps(self._learner()) else True
         return validate_data(self, X, reset=reset, ensure_all_finite=finite)
 
-    def _table(self, X: Any, y: Any, sample_weight: Any) -> Table:
+    def _dataset(
+        self, X: Any, y: Any, sample_weight: Any, **overruled: object
+    ) -> tuple[Dataset, dict[str, Array]]:
+        """With the attributes that describe its classes."""
         if self.time is not None and self.period is None:
             raise InputError(
                 "With time, give the period too, as in period='1w'. It is never guessed."
@@ -175,116 +175,168 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        check_consistent_length(X, y, sample_weight)
-        added = {_TARGET: self._target(column_or_1d(y, warn=True))}
+        weights, y = None, column_or_1d(y, warn=True)
         if sample_weight is not None:
-            added[_WEIGHT] = check_array(
+            weights = check_array(
                 sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight"
             )
-            if added[_WEIGHT].ndim != 1 or not added[_WEIGHT].any():
+            if weights.ndim != 1 or not weights.any():
                 raise InputError("sample_weight needs one weight for each row, and not all zero.")
-        frame = to_polars(X).with_columns(pl.Series(name, values) for name, values in added.items())
-        columns = {
-            name: _named(getattr(self, name), frame)
-            for name in ("time", "label_time", "features", "drop", "categorical")
-        }
-        table = Table(
-            frame,
-            target=_TARGET,
-            weight=_WEIGHT if sample_weight is not None else None,
-            task=self._TASK,
-            period=self.period or f"{max(_ROWS_IN_A_PERIOD, frame.height // _PERIODS)}rows",
-            calendar=self.calendar,
-            missing=self.missing,
-            date_format=self.date_format,
-            **columns,
-        )
-        table._frame = X
-        if self._TASK == "classification":
-            self._class_columns = table._classes
-            table._classes = self.classes_[table._classes]
-        return table
+        options = {name: getattr(self, name) for name in _OF_THE_TABLE} | overruled
+        if self._TASK == "regression":
+            values = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+            return dataset_from(X, values, weights, task=self._TASK, **options), {}
+        if y.dtype.kind == "f":
+            check_array(y, ensure_2d=False, input_name="y")
+        check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        dataset = dataset_from(X, codes, weights, task=self._TASK, **options)
+        return replace(dataset, classes=classes[dataset.classes]), {"classes_": classes}
 
-    def _target(self, y: Array) -> Array:
-        values: Array = check_array(y, ensure_2d=False, dtype=float, input_name="y")
-        return values
-
-    def _outputs(self, X: Any) -> Array:
-        check_is_fitted(self)
-        X = self._checked(X, reset=False)
-        return self._predictor.predict(self._layout.read(X))
+    def _batch(self, X: Any) -> Batch:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._service.deployment.batch(self._checked(X, reset=False))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "memory_")
 
-    def __sklearn_tags__(self) -> Any:
-        tags, learner = super().__sklearn_tags__(), self._learner()
-        tags.input_tags.allow_nan = (
-            isinstance(learner, str) or inputs.is_pipeline(learner) or inputs.takes_gaps(learner)
-        )
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = accepts_gaps(self._learner())
         return tags
 
 
-def _named(columns: Any, frame: pl.DataFrame) -> Any:
-    """Positions become names, for arrays and for the later steps of a pipeline."""
-    if isinstance(columns, (list, tuple)):
-        return [_named(column, frame) for column in columns]
-    if isinstance(columns, (int, np.integer)):
-        if not 0 <= columns < frame.width:
-            raise InputError(f"There is no column number {columns}.")
-        return frame.columns[columns]
-    return columns
+def _fitted_models(deployment: Deployment) -> list[Fitted]:
+    return [model.fitted for model in deployment.models.values() if isinstance(model, Trained)]
 
 
-def _gives_probabilities(model: _Adaptive) -> bool:
-    return isinstance(model._learner(), str) or hasattr(model._learner(), "predict_proba")
+def _has_shares(model: _Adaptive) -> bool:
+    return gives_probabilities(model._learner())
+
+
+_ARGUMENTS = """
+    Parameters
+    ----------
+    estimator : Model or str, optional
+        A scikit-learn estimator or pipeline, or the name of a built-in learner. By default,
+        ``{default}``.
+    time : str, int or list, optional
+        The column of `X` that orders the rows. It needs `period`. Without it, the rows are cut in
+        the order given.
+    period : str, optional
+        The span of one period, such as ``"1w"``.
+    memory : str, Memory, Agent or Policy, optional
+        ``"auto"`` backtests and follows the policy that it advises. None backtests and takes the
+        recommended plain memory. Anything else, such as ``"window:4"`` or ``"predictive"``, is
+        used without a search.
+    agents, baseline, metric, clip, greater_is_better, horizon, delay, refit_every, score_last
+        As in `backtest`. Several cadences need ``memory="auto"``.
+    label_time, features, drop, categorical, calendar, missing, date_format, week_start
+        As in `Table`.
+    n_jobs : int, optional
+        The cores for the backtest; one by default, and -1 for all.
+    refit_cost, loss_cost, min_gain, validation, inputs, fit_params
+        As in `backtest`.
+
+    Attributes
+    ----------
+    policy_ : Advice
+        The agent in use, whose name is also `memory_`, and its cadence.
+    backtest_ : BacktestResult or None
+        The search's result, if there was one.
+    refitted_ : bool
+        Whether the last `fit` or `update` retrained. `status_` says why, in a sentence.
+    notices_ : tuple of str
+        What that call dropped, guessed or found doubtful.
+    estimator_ : Model or None
+        The fitted copy of `estimator`, unless several are blended.
+    features_, model_features_ : tuple of str
+        The names of the features, and of the columns that the model gets.
+
+    Examples
+    --------
+    >>> import numpy as np, retadapt as ra
+    >>> X = np.random.default_rng(0).normal(size=(400, 2))
+    >>> y = {target}
+    >>> model = ra.{name}(period="50rows", memory="jtl+correct", refit_every=4)
+    >>> model.fit(X[:350], y[:350]).update(X, y).refitted_
+    False
+    >>> model.predict(X[:3]).shape
+    (3,)
+    """
 
 
 class AdaptiveRegressor(RegressorMixin, _Adaptive):
-    """Trains `estimator` on as much history as a backtest supports.
-
-    `estimator` is a scikit-learn regressor or pipeline (`Ridge()` by default), or the name of a
-    built-in learner. `time` names the column of `X` that orders the rows, and needs `period`;
-    without it, rows are cut in the order given. A `memory`, such as `"window:4"` or `"predictive"`,
-    skips the search. The other arguments are those of `Table` and `backtest`.
-
-    After `fit`, `memory_` names the memory, `backtest_` is the search's result if there was one,
-    and `estimator_` is the fitted copy of a scikit-learn estimator, unless several are blended.
-    """
-
+    __doc__ = (
+        "Trains a regressor as a backtest advises, and keeps it current.\n"
+        + _ARGUMENTS.format(default="Ridge()", target="X[:, 0] - X[:, 1]", name="AdaptiveRegressor")
+    )
     _TASK = "regression"
 
     def predict(self, X: Any) -> Array:
-        """A value for each row."""
-        return self._outputs(X)[:, 0]
+        """Predicts the coming period.
+
+        Parameters
+        ----------
+        X : frame or array
+            Rows with the features of `fit`, in any container.
+
+        Returns
+        -------
+        ndarray
+            A value for each row.
+        """
+        batch = self._batch(X)
+        return self._service.deployment.predict(batch)[:, 0]
 
 
 class AdaptiveClassifier(ClassifierMixin, _Adaptive):
-    """As `AdaptiveRegressor`, for classes. The default estimator is `LogisticRegression()`."""
-
+    __doc__ = (
+        "Trains a classifier as a backtest advises, and keeps it current.\n"
+        + _ARGUMENTS.format(
+            default="LogisticRegression()", target="X[:, 0] > X[:, 1]", name="AdaptiveClassifier"
+        )
+    )
     _TASK = "classification"
+    classes_: Array
 
     def predict(self, X: Any) -> Array:
-        """The likeliest class of each row."""
-        likeliest = self._shares(X).argmax(axis=1)
-        labels: Array = self.classes_[likeliest]
-        return labels
+        """Predicts the coming period's classes.
 
-    @available_if(_gives_probabilities)
+        Parameters
+        ----------
+        X : frame or array
+            Rows with the features of `fit`, in any container.
+
+        Returns
+        -------
+        ndarray
+            For each row, what the model itself predicts; for a blend, the likeliest class.
+        """
+        batch = self._batch(X)
+        deployment, classes = self._service.deployment, self._service.classes
+        assert classes is not None
+        if isinstance(deployment.lane.policy, Fixed) and (fitted := _fitted_models(deployment)):
+            return np.asarray(classes[fitted[0].decide(batch.columns, batch.place)])
+        return np.asarray(classes[deployment.predict(batch).argmax(axis=1)])
+
+    @available_if(_has_shares)
     def predict_proba(self, X: Any) -> Array:
-        """A column for each of `classes_`. A class that the memory does not hold gets 0."""
-        return self._shares(X)
+        """Predicts the coming period's probabilities.
 
-    def _shares(self, X: Any) -> Array:
-        shares = self._outputs(X)
-        shares = np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
-        aligned = np.zeros((len(shares), len(self.classes_)))
-        aligned[:, self._class_columns] = shares
-        return aligned
+        Parameters
+        ----------
+        X : frame or array
+            Rows with the features of `fit`, in any container.
 
-    def _target(self, y: Array) -> Array:
-        if y.dtype.kind == "f":
-            check_array(y, ensure_2d=False, input_name="y")
-        check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        return codes
+        Returns
+        -------
+        ndarray
+            A column for each of `classes_`. A class that the memory does not hold gets 0.
+        """
+        batch = self._batch(X)
+        shares = np.zeros((batch.columns.size, len(self.classes_)))
+        columns = np.searchsorted(self.classes_, self._service.classes)
+        shares[:, columns] = self._service.deployment.predict(batch)
+        return shares

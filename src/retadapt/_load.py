@@ -8,7 +8,7 @@ import polars as pl
 
 import retadapt
 from retadapt._errors import InputError
-from retadapt._runs.store import IDENTITY, RESULT, Store, read_json
+from retadapt._runs.store import IDENTITY, RESULT, Store, current, read_json
 
 _CLASSES = {
     "compare": "CompareResult",
@@ -21,17 +21,19 @@ _CLASSES = {
 def load(folder: str | os.PathLike[str]) -> Any:
     """The result that `save` or `--out` wrote to this folder. No code in it is ever run."""
     path = _folder(folder)
-    if not (path / RESULT).is_file():
+    if not current(path, RESULT).is_file():
         if (path / IDENTITY).is_file():
             raise InputError(
                 f"The run in {path} has not finished. Repeat its command to resume it."
             )
         raise InputError(f"There is no saved run in {path}. Name a folder that --out wrote.")
-    data = read_json(path / RESULT)
+    data = read_json(current(path, RESULT))
     try:
+        # Times differ from run to run, so they are not among the frames that a result lists.
+        names = [*data["frames"], *["fit"] * current(path, "by_fit.parquet").exists()]
         frames = {
-            name: pl.read_parquet((path / f"by_{name}.parquet").read_bytes())
-            for name in data["frames"]
+            name: pl.read_parquet(current(path, f"by_{name}.parquet").read_bytes())
+            for name in names
         }
         result = getattr(retadapt, _CLASSES[data["kind"]])(data, frames)
         result.summary()

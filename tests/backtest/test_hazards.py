@@ -360,7 +360,7 @@ def test_the_direction_of_a_users_metric_is_found(metric, classes, greater):
 def test_a_code_for_no_value_is_noticed():
     frame = drifting_frame()
     coded = frame.with_columns(y=pl.when(pl.col("b") > 1).then(-200).otherwise("y"))
-    assert any("add --missing -200" in notice for notice in weekly(coded).notices)
+    assert any("add missing=-200" in notice for notice in weekly(coded).notices)
     assert not any(
-        "--missing" in n for n in weekly(coded, missing=-200).notices + weekly(frame).notices
+        "missing=" in n for n in weekly(coded, missing=-200).notices + weekly(frame).notices
     )

@@ -119,12 +119,15 @@ def test_with_too_little_history_to_learn_from_it_still_predicts():
     assert model.fit(frame.drop("y"), frame["y"]).score(frame.drop("y"), frame["y"]) > 0.7
 
 
-def test_slow_models_run_it_only_when_asked_and_are_told_its_cost():
+def test_it_runs_by_default_for_any_model_and_shares_the_other_agents_fits():
     table, tree = weekly(drifting_frame(weeks=6)), DecisionTreeRegressor(max_depth=2)
-    assert "predictive" not in rows_of(ra.backtest(table, learner=tree, jobs=1))
-    asked = ra.backtest(table, learner=tree, agents="predictive", jobs=1)
-    assert any("blends 5 memories" in n and "adds 16 fits" in n for n in asked.notices)
-    assert asked.recommended == "jtl"
+    result = ra.backtest(table, learner=tree, jobs=1)
+    fixed = [agent for agent in rows_of(result) if agent != "predictive"]
+    alone = ra.backtest(table, learner=tree, agents=fixed, jobs=1)
+    added = set(result.to_frame("fit")["memory"]) - set(alone.to_frame("fit")["memory"])
+    assert added == {"jtl+time", "season"}
+    assert result.to_frame("fit").height == alone.to_frame("fit").height + 2 * 4
+    assert result.recommended in fixed
 
 
 @pytest.mark.parametrize("target", [pl.lit(3.0), pl.col("b") * 1e-12, pl.col("b") * 1e12])

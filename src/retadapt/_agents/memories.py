@@ -111,8 +111,12 @@ def weigh(memory: Any, timeline: Timeline, tasks: Array) -> tuple[Array, Array]:
     return tasks[kept], weights[kept]
 
 
-def _checked(memory: Any, ages: Array) -> Array:
-    weights = np.asarray(memory.weights(ages), dtype=float)
+def _checked(memory: Memory, ages: Array) -> Array:
+    return checked_weights(memory, memory.weights(ages), ages)
+
+
+def checked_weights(memory: object, given: Array, ages: Array) -> Array:
+    weights = np.asarray(given, dtype=float)
     if weights.shape != ages.shape or not (np.isfinite(weights).all() and weights.min() >= 0):
         raise InputError(
             f"The memory {memory_name(memory)!r} must give one finite weight of 0 or more for each "

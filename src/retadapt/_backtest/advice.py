@@ -1,128 +1,203 @@
-"""Gains with intervals, and a recommendation that allows for having picked the best of many."""
+"""The advice of a walk: the policy, what following it would have earned, and what it costs."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
 from retadapt._arrays import Array
+from retadapt._backtest.decision import Choice, Prices, Rule, least_cost
+from retadapt._backtest.intervals import FEWEST_PERIODS, Comparison, gains
+from retadapt._backtest.record import Advice, AdvisedPeriod, Age, Cadence, Costs, Evidence, Followed
+from retadapt._backtest.scores import SummedScores
+from retadapt._backtest.walk import Walk
+from retadapt._errors import InputError
 
-FEWEST_PERIODS = 4
-
-
-@dataclass(frozen=True)
-class Advice:
-    """Arrays over agents, and positions among them."""
-
-    gain: Array
-    gain_low: Array
-    gain_high: Array
-    score_low: Array
-    score_high: Array
-    best: int
-    recommended: int
-    as_good: list[int]
+# With a least gain of less, an interval could never show that there is none.
+_NOTICEABLE = 0.01
 
 
-def block_length(differences: Array, overlap: int) -> int:
-    """Longer as the periods' differences from the baseline persist, by the rule for an AR(1).
+class Adviser:
+    """`agents` compares the agents at the first cadence, and ends with the advice as followed."""
 
-    It is at least `overlap`, the number of periods that lean on one model.
-    """
-    periods, centred = len(differences), np.nan_to_num(differences)
-    centred = centred - centred.mean(axis=0)
-    power = (centred**2).sum(axis=0)
-    lagged = (centred[1:] * centred[:-1]).sum(axis=0)[power > 0] / power[power > 0]
-    persistence = np.clip(np.median(lagged), 0, 0.9) if len(lagged) else 0
-    wanted = min(1.5 * (2 * persistence / (1 - persistence**2)) ** 2, 2) * periods
-    return max(1, min(max(round(wanted ** (1 / 3)), overlap), periods // 4))
+    def __init__(self, walk: Walk) -> None:
+        self._walk, self._scores, settings = walk, walk.tally.scores, walk.setup.settings
+        self._metric, self._names = self._scores.metric, [e.name for e in walk.entrants]
+        self._columns = [lanes for by_agent in walk.phases for lanes in by_agent]
+        self._averaging = np.zeros((len(walk.lanes), len(self._columns)))
+        for column, lanes in enumerate(self._columns):
+            self._averaging[lanes, column] = 1 / len(lanes)
+        price = settings.refit_cost
+        self._prices = None if price is None else Prices(price, settings.loss_cost)
+        self._rule = Rule(
+            self._metric, walk.baseline, walk.cadences, settings.min_gain, self._prices
+        )
+        if not walk.tally.rows.any():
+            raise InputError("No label is due by --as-of. Check it, and the delay.")
 
+        held, self._path = self._rule.start, []
+        for period in walk.periods:
+            held = self._rule.decide(held, *self._known(period - settings.horizon + 1))
+            self._path.append(held)
+        self._final = self._known(np.inf)
+        self.choice = self._rule.decide(held, *self._final)
+        self._followed = self._scores.follow(np.array([self._lane(each) for each in self._path]))
+        self.by_period = self._scores.by_period()
+        firsts = [*(lanes[:1] for lanes in walk.phases[0]), [self._followed]]
+        self.agents = self._compared(partial(self._scores.resampled, firsts), walk.cadences[0])
+        if not np.isfinite(self.agents.scores).all():
+            raise InputError(
+                f"The {self._metric.label} is undefined on the scored rows, as with one class, or "
+                "weights or targets that are all 0. Choose another --metric, or score more periods."
+            )
 
-def block_counts(periods: int, length: int, resamples: int) -> Array:
-    """How often each period is drawn in each resample of a circular block bootstrap."""
-    starts = np.random.default_rng(0).integers(periods, size=(resamples, -(-periods // length), 1))
-    drawn = ((starts + np.arange(length)) % periods).reshape(resamples, -1)[:, :periods]
-    flat = (drawn + periods * np.arange(resamples)[:, None]).ravel()
-    return (
-        np.bincount(flat, minlength=resamples * periods).reshape(resamples, periods).astype(float)
-    )
+    def policy(self) -> Advice:
+        column, judge = self._column(self.choice), self._by_cost or self._by_loss
+        gain = self._by_loss.gains_over(self._walk.baseline)[:, column].tolist()
+        every = self._walk.cadences[self.choice.cadence]
+        return Advice(self._names[self.choice.agent], every, *gain, self._evidence(judge))
 
+    def followed(self) -> Followed:
+        walk, dataset = self._walk, self._walk.setup.history.dataset
+        own, base = self.by_period[:, self._lane(self.choice)], self.by_period[:, walk.baseline]
+        gain = gains(own, base, self._metric.greater_is_better)
+        by_period = [
+            AdvisedPeriod(
+                dataset.moment(dataset.periods.starts[period]),
+                self._names[held.agent],
+                walk.cadences[held.cadence],
+                *(
+                    float(values[index])
+                    for values in (self.by_period[:, self._followed], own, gain)
+                ),
+            )
+            for index, (period, held) in enumerate(zip(walk.periods, self._path, strict=True))
+        ]
+        switches = sum(a != b for a, b in zip(self._path, self._path[1:], strict=False))
+        overall = self.agents.gains_over(walk.baseline)[:, -1].tolist()
+        return Followed(float(self.agents.scores[-1]), *overall, switches, by_period)
 
-def gains(scores: Array, baseline: Array, greater_is_better: bool) -> Array:
-    """The relative improvement: positive when better."""
-    change = scores - baseline if greater_is_better else baseline - scores
-    return np.where(change == 0, 0.0, change / np.where(baseline == 0, np.nan, np.abs(baseline)))
+    def cadences(self) -> list[Cadence]:
+        walk, firsts = self._walk, [lanes[:1] for lanes in self._columns]
+        compared = self.agents
+        if len(walk.cadences) > 1:
+            compared = self._compared(partial(self._scores.resampled, firsts), max(walk.cadences))
+        gain, whole = compared.gains_over(walk.baseline), np.ones((1, len(walk.periods)))
+        costs = self._costs(firsts, whole)[0].tolist() if self._prices else [None] * len(firsts)
+        return [
+            Cadence(
+                self._names[column % len(self._names)],
+                walk.lanes[lane].schedule.every,
+                float(compared.scores[column]),
+                walk.lanes[lane].retrainings,
+                costs[column],
+                *gain[:, column].tolist(),
+            )
+            for column, (lane,) in enumerate(firsts)
+        ]
 
-
-def advise(
-    scores: Array,
-    resample: Callable[[Array], Array],
-    by_period: Array,
-    *,
-    overlap: int,
-    resamples: int,
-    baseline: int,
-    fixed: Array,
-    greater_is_better: bool,
-) -> Advice:
-    """`fixed` lists the agents that may be recommended. All agents share each resample."""
-    sign = 1 if greater_is_better else -1
-    best = int(max(fixed, key=lambda agent: (sign * scores[agent], agent == baseline)))
-    gain = gains(scores, scores[baseline], greater_is_better)
-    periods, length = len(by_period), block_length(by_period - by_period[:, [baseline]], overlap)
-    draws = (
-        resample(block_counts(periods, length, resamples))
-        if periods >= FEWEST_PERIODS
-        else np.empty((0, 1))
-    )
-    draws = draws[np.isfinite(draws).all(axis=1)]
-    if len(draws) < 50:
-        unknown = np.full(len(scores), np.nan)
-        return Advice(gain, unknown, unknown, unknown, unknown, best, baseline, fixed.tolist())
-
-    # Ratios of losses are skewed, and their logarithms far less so.
-    logged = min(scores.min(), draws.min()) > 0
-    level, levels = (np.log(scores), np.log(draws)) if logged else (scores, draws)
-    restore = np.exp if logged else np.asarray
-    # A bootstrap of few blocks understates spread, and its estimate of spread is itself uncertain.
-    inflation, freedom = (
-        (1 - length / periods) ** -0.5,
-        max(2.0, min(1.5 * (periods / length - 1), periods - 1)),
-    )
-    quantile = stdtrit(freedom, 0.975)
-
-    def against(other: int) -> tuple[Array, Array, Array]:
-        """Each agent's lead, its standard error, and its resampled deviations in those units."""
-        leads = sign * (levels - levels[:, [other]])
-        spread = np.maximum(leads.std(axis=0), 1e-9 * (1 if logged else np.abs(scores).max() or 1))
-        return (
-            sign * (level - level[other]),
-            inflation * spread,
-            (leads - leads.mean(axis=0)) / spread,
+    def costs(self) -> Costs | None:
+        if self._by_cost is None or self._prices is None:
+            return None
+        walk, column, totals = self._walk, self._column(self.choice), self._by_cost.scores
+        low = high = np.nan
+        if len(self._final[0]) >= FEWEST_PERIODS:
+            low, high = self._rule.price_range(
+                self.choice, self._rule.outlook(self.choice, *self._final)
+            )
+        lanes = [lane for by_agent in walk.phases for lane in by_agent[self.choice.agent]]
+        weights = self._scores.unfinished()[1][:, None]
+        losses = np.where(weights > 0, self._by_age(lanes) * weights, 0)
+        least = least_cost(
+            self._prices.loss * np.nan_to_num(losses, nan=np.inf), self._prices.refit
+        )
+        # A blend's loss depends on the path that it took, so one of those run may be cheaper still.
+        whole = np.ones((1, len(walk.periods)))
+        run = self._costs([[lane] for lane in lanes], whole)[0].tolist()
+        least = min(least, *zip(run, (walk.lanes[lane].retrainings for lane in lanes), strict=True))
+        saving = self._by_cost.gains_over(walk.baseline)[:, column].tolist()
+        return Costs(
+            float(totals[column]), float(totals[walk.baseline]), *saving, low, high, *least
         )
 
-    def bar(deviations: Array) -> float:
-        """What the largest of these deviations exceeds by chance one time in twenty."""
-        largest = np.quantile(deviations[:, fixed].max(axis=1), 0.95)
-        return float(max(quantile, stdtrit(freedom, ndtr(largest))))
+    def ages(self) -> list[Age]:
+        walk, (_, weights) = self._walk, self._scores.unfinished()
+        if not walk.ageing:
+            return []
+        plain = self._by_age([lane for by_agent in walk.phases for lane in by_agent[walk.baseline]])
+        corrected, found = self._by_age(walk.ageing), []
+        for age in range(plain.shape[1]):
+            values = np.c_[plain[:, 0], plain[:, age], corrected[:, age]]
+            if (paired := np.isfinite(values).all(axis=1)).any():
+                scores = self._metric.finish(
+                    weights[paired] @ values[paired] / weights[paired].sum()
+                )
+                worse = -gains(scores[1:], scores[0], self._metric.greater_is_better)
+                found.append(Age(age, *worse.tolist()))
+        return found if len(found) > 1 else []
 
-    lead, error, deviations = against(baseline)
-    ends = [
-        gains(restore(level + side * sign * quantile * error), scores[baseline], greater_is_better)
-        for side in (-1, 1)
-    ]
-    needed = bar(deviations)
-    survivors = [agent for agent in fixed if lead[agent] > needed * error[agent]]
-    recommended = int(max(survivors, key=lambda agent: lead[agent], default=baseline))
+    def gain_between(self, lane: int, base: int) -> float:
+        whole = np.ones((1, len(self._walk.periods)))
+        own, other = self._scores.resampled([[lane], [base]], whole)[0]
+        return float(gains(own, other, self._metric.greater_is_better))
 
-    shortfall, shortfall_error, deviations = against(best)
-    level_with_best = -shortfall <= bar(-deviations) * shortfall_error
-    level_with_best[baseline] = not survivors
-    level_with_best[[best, recommended]] = True
-    width = quantile * inflation * levels.std(axis=0)
-    low, high = (np.where(lead == 0, gain, end) for end in ends)
-    as_good = [int(agent) for agent in fixed if level_with_best[agent]]
-    return Advice(
-        gain, low, high, restore(level - width), restore(level + width), best, recommended, as_good
-    )
+    def _evidence(self, judge: Comparison) -> Evidence:
+        baseline, column = self._walk.baseline, self._column(self.choice)
+        gain, _, high = judge.gains_over(baseline)[:, : len(self._columns)]
+        if not judge.has_intervals:
+            return "too_little"
+        if gain[column] > 0 and (self._prices or self.choice.agent != baseline):
+            return "clear" if column in judge.survivors(range(len(gain)), baseline) else "likely"
+        return "too_little" if high.max() > max(self._rule.min_gain, _NOTICEABLE) else "no_gain"
+
+    @cached_property
+    def _by_loss(self) -> Comparison:
+        if len(self._walk.cadences) == 1:
+            return self.agents
+        return self._compared(
+            partial(self._scores.resampled, self._columns), max(self._walk.cadences)
+        )
+
+    @cached_property
+    def _by_cost(self) -> Comparison | None:
+        costs = partial(self._costs, self._columns)
+        return self._prices and self._compared(costs, max(self._walk.cadences), rises=False)
+
+    def _costs(self, columns: list[list[int]], counts: Array) -> Array:
+        assert self._prices is not None
+        assert isinstance(self._scores, SummedScores)
+        fits = [
+            np.mean([self._walk.lanes[lane].retrainings for lane in lanes]) for lanes in columns
+        ]
+        losses = self._scores.totals(columns, counts)
+        return np.asarray(self._prices.loss * losses + self._prices.refit * np.array(fits))
+
+    def _compared(
+        self, resample: "partial[Array]", cadence: int, rises: bool | None = None
+    ) -> Comparison:
+        own = self.by_period[:, : len(self._names)]
+        return Comparison(
+            resample,
+            own - own[:, [self._walk.baseline]],
+            overlap=max(cadence, self._walk.setup.problem.horizon),
+            resamples=self._metric.resamples,
+            greater_is_better=self._metric.greater_is_better if rises is None else rises,
+        )
+
+    def _known(self, at: float) -> tuple[Array, Array]:
+        values, weights = self._scores.known(at)
+        shape = len(values), len(self._walk.cadences), len(self._names)
+        return (values @ self._averaging).reshape(shape), weights
+
+    def _by_age(self, lanes: list[int]) -> Array:
+        """Periods by ages: those lanes' unfinished scores, and NaN where none had that age."""
+        values, periods = self._scores.unfinished()[0], np.arange(len(self._walk.periods))
+        by_age = np.full((len(periods), max(self._walk.cadences)), np.nan)
+        for lane in lanes:
+            by_age[periods, self._walk.ages[:, lane]] = values[:, lane]
+        return by_age
+
+    def _column(self, choice: Choice) -> int:
+        return choice.cadence * len(self._names) + choice.agent
+
+    def _lane(self, choice: Choice) -> int:
+        return self._columns[self._column(choice)][0]

@@ -1,171 +1,209 @@
-"""From scores to the data of a `backtest` result."""
+"""From a finished walk to the record and frames of a result."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from retadapt._agents.agent import Agent
-from retadapt._agents.memories import AllHistory, Decay, Window
-from retadapt._agents.predictive.memory import BELIEFS
+from retadapt._agents.memories import Window, memory_name
 from retadapt._arrays import Array
-from retadapt._backtest import advice
-from retadapt._backtest.agents import label
-from retadapt._backtest.history import Fit, History
-from retadapt._backtest.metrics import Metric
-from retadapt._backtest.scores import Scores
-from retadapt._errors import InputError
-from retadapt._tables.table import Table
+from retadapt._backtest.advice import Adviser
+from retadapt._backtest.fits import Fits
+from retadapt._backtest.intervals import gains
+from retadapt._backtest.lineup import Entrant
+from retadapt._backtest.record import AgentScore, Cutoff, PeriodScore, Record, Terms
+from retadapt._backtest.walk import Walk
+from retadapt._text import count
 
 
-@dataclass
 class Analysis:
-    table: Table
-    history: History
-    fits: Sequence[Fit]
-    agents: Sequence[Agent]
-    baseline: Agent
-    metric: Metric
-    scores: Scores
-    overlap: int
+    def __init__(self, walk: Walk) -> None:
+        self._walk, self._adviser, self._metric = walk, Adviser(walk), walk.setup.metrics[0]
+        self._dataset, self._queue = walk.setup.history.dataset, walk.setup.history.queue
+        self._names = [entrant.name for entrant in walk.entrants]
+        self._by_period = self._adviser.by_period[:, : len(self._names)]
+        self._moments = np.array(walk.periods) - walk.setup.problem.horizon + 1
+        self.has_intervals, self.choice = self._adviser.agents.has_intervals, self._adviser.choice
 
-    def __post_init__(self) -> None:
-        self._names = [agent.name for agent in self.agents]
-        self._base = self._names.index(self.baseline.name)
-        self._served = [(fit, period) for fit in self.fits for period in fit.serves]
-        self._overall = self.scores.resampled(np.ones((1, len(self._served))))[0]
-        if not np.isfinite(self._overall).all():
-            raise InputError(
-                f"The {self.metric.label} is undefined on the scored rows, as with one class, or "
-                "weights or targets that are all 0. Choose another --metric, or score more periods."
-            )
-        self._advice = advice.advise(
-            self._overall,
-            self.scores.resampled,
-            self._by_period,
-            overlap=self.overlap,
-            resamples=self.metric.resamples,
-            baseline=self._base,
-            fixed=np.flatnonzero([not hasattr(agent.memory, "_planner") for agent in self.agents]),
-            greater_is_better=self.metric.greater_is_better,
+    def record(self, settings: dict[str, Any], notices: list[str], run: dict[str, Any]) -> Record:
+        walk, adviser, dataset, names = self._walk, self._adviser, self._dataset, self._names
+        agents, base = adviser.agents, walk.baseline
+        plain = [index for index, entrant in enumerate(walk.entrants) if entrant.memory is not None]
+        best, survivors = agents.best(plain, base), agents.survivors(plain, base)
+        recommended = agents.best(survivors or [base], base)
+        as_good = {*agents.level_with(best, plain), recommended} - {base}
+        as_good |= set() if survivors or agents.is_far_worse(base, best) else {base}
+        drift = None
+        if walk.attribution and walk.explained:
+            drift = walk.attribution.summary(adviser.gain_between(*walk.explained))
+        learner, span = walk.setup.learner, dataset.periods.span
+        return Record(
+            source=dataset.describe(),
+            rows=dataset.rows,
+            periods=len(dataset.periods),
+            metric=self._metric.name,
+            greater_is_better=self._metric.greater_is_better,
+            baseline=names[base],
+            policy=adviser.policy(),
+            followed=adviser.followed(),
+            recommended=names[recommended],
+            best=names[best],
+            as_good=[names[index] for index in sorted(as_good | {best})],
+            results=self._results(),
+            cadences=adviser.cadences(),
+            costs=adviser.costs(),
+            ages=adviser.ages(),
+            drift=drift,
+            fits=self._cutoffs(),
+            rule=self._rule(walk.entrants[recommended]),
+            terms=Terms(
+                span.noun,
+                self._metric.label,
+                dataset.dated,
+                learner if isinstance(learner, str) else _model_name(learner),
+                dataset.name,
+                str(span),
+            ),
+            settings=settings,
+            notices=notices,
+            run=run,
         )
-
-    def data(self) -> dict[str, Any]:
-        found, table = self._advice, self.table
-        periods = [{key: row[key] for key in ("start", "rows", "partial")} for row in self._periods]
-        results = [
-            {
-                "agent": agent.name,
-                "label": label(agent, self.history.timeline),
-                "score": self._overall[index],
-                **{
-                    key: getattr(found, key)[index]
-                    for key in ("score_low", "score_high", "gain", "gain_low", "gain_high")
-                },
-                **self._shape(agent),
-                "by_period": [
-                    {**row, "score": score}
-                    for row, score in zip(periods, self._by_period[:, index].tolist(), strict=True)
-                ],
-            }
-            for index, agent in enumerate(self.agents)
-        ]
-        chosen = self.agents[found.recommended].memory
-        ages = np.arange(table.periods)
-        own = not isinstance(chosen, (AllHistory, Window, Decay))
-        return {
-            "rows": table.rows,
-            "periods": table.periods,
-            "metric": self.metric.name,
-            "greater_is_better": self.metric.greater_is_better,
-            "baseline": self.baseline.name,
-            "recommended": self._names[found.recommended],
-            "best": self._names[found.best],
-            "as_good": [self._names[index] for index in found.as_good],
-            "results": results,
-            "fits": [self._describe(fit) for fit in self.fits],
-            # A user's memory cannot be stored, but its weights can.
-            "rule": np.asarray(chosen.weights(ages[::-1]), dtype=float)[::-1]
-            if own
-            else chosen.name,
-            "terms": {
-                "period": self.history.timeline.noun,
-                "metric": self.metric.label,
-                "dated": table._dated,
-            },
-        }
-
-    def cautions(self) -> list[str]:
-        notices = []
-        if self.table._partial:
-            notices.append(
-                f"The last {self.history.timeline.noun} is partial, and counts by its rows."
-            )
-        if np.isnan(self._advice.score_low).all():
-            notices.append(
-                f"Intervals need {advice.FEWEST_PERIODS} scored periods. Score more, "
-                "or choose a shorter --period."
-            )
-        return notices
 
     def frames(self) -> dict[str, pl.DataFrame]:
-        frames = {"period": self._tidy(pl.DataFrame(self._periods), self._by_period)}
-        if groups := self.table._groups:
-            scored = groups.values[self.history.served_rows(self.fits[0]).start :]
-            sizes = np.bincount(scored, minlength=len(groups.levels or ()))
-            units = pl.DataFrame({"group": groups.levels, "rows": sizes})
-            frames["group"] = self._tidy(units, self.scores.by_group()).filter(pl.col("rows") > 0)
+        walk, tally, moment = self._walk, self._walk.tally, self._dataset.moment
+        cutoffs = self._queue.moments[self._moments - walk.ages[:, walk.baseline]]
+        periods = pl.DataFrame(
+            {
+                "start": [period.start for period in self._periods],
+                "rows": tally.rows,
+                "partial": [period.partial for period in self._periods],
+                "cutoff": [moment(cutoff) for cutoff in cutoffs],
+            },
+            strict=False,
+        )
+        frames = {"period": self._tidy(periods, self._by_period)}
+        if self._dataset.groups is not None:
+            groups = pl.DataFrame({"group": self._dataset.groups, "rows": tally.group_rows})
+            frames["group"] = self._tidy(groups, tally.scores.by_group()).filter(pl.col("rows") > 0)
+        if any(walk.beliefs):
+            frames["belief"] = periods.select("start").hstack(pl.DataFrame(walk.beliefs))
+        if walk.attribution:
+            frames["drift"] = walk.attribution.frame()
+        if walk.setup.settings.keep_predictions:
+            frames["row"] = tally.predictions()
         return frames
 
-    def beliefs(self, by_period: Sequence[Array]) -> pl.DataFrame:
-        shares = pl.DataFrame(np.array(by_period), list(BELIEFS), orient="row")
-        return pl.DataFrame(self._periods).select("start").hstack(shares)
-
-    def _tidy(self, units: pl.DataFrame, scores: Array) -> pl.DataFrame:
-        gain = advice.gains(scores, scores[:, [self._base]], self.metric.greater_is_better)
-        pairs = pl.DataFrame({"agent": self._names}).join(
-            units, how="cross", maintain_order="left_right"
-        )
-        return pairs.with_columns(score=scores.T.ravel(), gain=gain.T.ravel())
-
-    @cached_property
-    def _by_period(self) -> Array:
-        return self.scores.by_period()
-
-    @cached_property
-    def _periods(self) -> list[dict[str, Any]]:
-        periods, moment = self.history.periods, self.table._moment
-        sizes = periods.sizes.tolist()
-        return [
+    def timings(self, fits: Fits) -> pl.DataFrame:
+        """Each distinct fit, under the name of the first memory that needed it."""
+        moment, moments = self._dataset.moment, self._queue.moments
+        return pl.DataFrame(
             {
-                "start": moment(periods.starts[period]),
-                "rows": sizes[period],
-                "partial": bool(self.table._partial and period == len(periods) - 1),
-                "cutoff": moment(self.history.moments[fit.at]),
-            }
-            for fit, period in self._served
+                "memory": [fit.memory for fit in fits.distinct],
+                "cutoff": [moment(moments[fit.training.at]) for fit in fits.distinct],
+                "seconds": [fits.seconds[fit.key] for fit in fits.distinct],
+                "reused": [fit.key not in fits.made for fit in fits.distinct],
+            },
+            strict=False,
+        )
+
+    def _results(self) -> list[AgentScore]:
+        walk, agents = self._walk, self._adviser.agents
+        figures = np.vstack(
+            [agents.scores, agents.score_interval(), agents.gains_over(walk.baseline)]
+        )
+        whole, lanes = np.ones((1, len(walk.periods))), [[a] for a in range(len(self._names))]
+        metrics = {self._metric.name: agents.scores}
+        metrics |= {own.metric.name: own.resampled(lanes, whole)[0] for own in walk.tally.others}
+        return [
+            AgentScore(
+                entrant.name,
+                self._label(entrant),
+                *figures[:, index].tolist(),
+                entrant.family,
+                self._periods_held(entrant),
+                [
+                    PeriodScore(period.start, period.rows, period.partial, score)
+                    for period, score in zip(
+                        self._periods, self._by_period[:, index].tolist(), strict=True
+                    )
+                ],
+                {name: float(scores[index]) for name, scores in metrics.items()},
+                len(
+                    {lane.source(m) for lane in [walk.lanes[index]] for m in lane.members} - {None}
+                ),
+            )
+            for index, entrant in enumerate(walk.entrants)
         ]
 
-    def _describe(self, fit: Fit) -> dict[str, Any]:
-        moment, history = self.table._moment, self.history
-        return {
-            "cutoff": moment(history.moments[fit.at]),
-            "newest": moment(history.periods.starts[history.usable_periods(fit.at)[-1]]),
-            "rows": history.usable_count(fit.at),
-            "predicts": moment(history.periods.starts[fit.serves.start]),
-        }
+    @cached_property
+    def _periods(self) -> list[PeriodScore]:
+        dataset, last = self._dataset, len(self._dataset.periods) - 1
+        return [
+            PeriodScore(
+                dataset.moment(dataset.periods.starts[period]),
+                rows,
+                bool(dataset.partial and period == last),
+                None,
+            )
+            for period, rows in zip(self._walk.periods, self._walk.tally.rows.tolist(), strict=True)
+        ]
 
-    def _shape(self, agent: Agent) -> dict[str, Any]:
-        """Its family, and how many periods' worth of rows it holds at the last fit."""
-        family = {AllHistory: "all", Window: "window", Decay: "decay"}.get(
-            type(agent.memory), "other"
+    @cached_property
+    def _fit_moments(self) -> list[int]:
+        return list(self._moments[self._walk.ages[:, self._walk.baseline] == 0].tolist())
+
+    def _cutoffs(self) -> list[Cutoff]:
+        queue, moment, horizon = self._queue, self._dataset.moment, self._walk.setup.problem.horizon
+        return [
+            Cutoff(
+                moment(queue.moments[at]),
+                moment(queue.moments[queue.usable_periods(at)[-1]]),
+                queue.usable_count(at),
+                moment(queue.moments[at + horizon - 1]),
+            )
+            for at in self._fit_moments
+        ]
+
+    def _periods_held(self, entrant: Entrant) -> float | None:
+        """How many periods' worth of rows it holds at the last fit."""
+        if entrant.memory is None:
+            return None
+        training = self._queue.training(entrant.memory, self._fit_moments[-1])
+        return float(training.weights.sum() / training.weights.max() - bool(training.cut))
+
+    def _label(self, entrant: Entrant) -> str:
+        """A count of periods can hold far less than it says, while labels are on their way."""
+        label, memory, queue = entrant.policy.label or entrant.name, entrant.memory, self._queue
+        if not (queue.late and isinstance(memory, Window) and isinstance(memory.size, int)):
+            return label
+        training = queue.training(memory, self._fit_moments[-1])
+        held = queue.chunk_weights(training) @ queue.chunks.size
+        if (share := held / queue.periods.sizes[training.periods].sum()) > 0.9:
+            return label
+        span, days = (
+            queue.periods.span,
+            queue.periods.span.micros / 864e8 if queue.periods.span.dated else 0,
         )
-        if hasattr(agent.memory, "_planner"):
-            return {"family": "predictive", "periods_held": None}
-        weights = self.history.chunk_weights(agent.memory, self.fits[-1].at)
-        by_period = np.zeros(len(self.history.periods))
-        np.maximum.at(by_period, self.history.chunk_period, weights)
-        return {"family": family, "periods_held": by_period.sum() / by_period.max()}
+        length = share * len(training.periods) * days
+        amount = count(round(length), "day") if length >= 1 and span.dated else f"{share:.0%}"
+        return f"{label} ({amount} of it labelled)"
+
+    def _rule(self, entrant: Entrant) -> str | list[float]:
+        assert entrant.memory is not None
+        if entrant.family != "other":
+            return memory_name(entrant.memory)
+        ages = np.arange(len(self._dataset.periods))[::-1]
+        return list(np.asarray(entrant.memory.weights(ages), dtype=float)[::-1].tolist())
+
+    def _tidy(self, units: pl.DataFrame, scores: Array) -> pl.DataFrame:
+        gain = gains(scores, scores[:, [self._walk.baseline]], self._metric.greater_is_better)
+        agents = pl.DataFrame({"agent": self._names})
+        pairs = agents.join(units, how="cross", maintain_order="left_right")
+        return pairs.with_columns(score=scores.T.ravel(), gain=gain.T.ravel())
+
+
+def _model_name(model: object) -> str:
+    """Of a pipeline, that of its last step."""
+    steps = getattr(model, "steps", None)
+    return f"{_model_name(steps[-1][1])} in a pipeline" if steps else type(model).__name__

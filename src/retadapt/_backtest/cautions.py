@@ -1,99 +1,143 @@
 """What a backtest, or a deployment of its advice, should warn of."""
 
-import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from retadapt._agents.agent import Agent
-from retadapt._agents.memories import Window, memory_name
-from retadapt._agents.predictive.memory import Predictive
-from retadapt._backtest.blend.blender import Blender
-from retadapt._backtest.history import WARM_UP, Fit, History
+from retadapt._agents.memories import Memory, Window, memory_name
+from retadapt._backtest.fold import Lane
+from retadapt._backtest.history import History
+from retadapt._backtest.intervals import FEWEST_PERIODS
+from retadapt._backtest.policies.policy import policy_name
+from retadapt._backtest.queue import LabelQueue
+from retadapt._backtest.schedule import WARM_UP
+from retadapt._backtest.setup import Setup
+from retadapt._backtest.walk import Walk
 from retadapt._errors import InputError
-from retadapt._tables.table import Table
-from retadapt._text import count, series
+from retadapt._text import count, figure, percent, series
 
 # A fit on less than this share of the rows that its memory usually holds is not the one backtested.
 _THIN = 0.25
 
 
-def cost_of_blending(blender: Blender, field: Sequence[Agent], fits: Sequence[Fit]) -> str:
-    added = sum(memory not in [agent.memory for agent in field] for memory in blender.memories)
-    return (
-        f"predictive blends {len(blender.memories)} memories of this model, which adds "
-        f"{count(added * len(fits), 'fit')} to this run. Deployed, it repeats this walk at each "
-        "training and asks every one for each prediction. --score-last and --refit-every "
-        "bound that."
+def before_the_walk(walk: Walk) -> Iterator[str]:
+    setup, periods = walk.setup, walk.periods
+    moments = range(
+        periods.start - setup.problem.horizon + 1, periods.stop - setup.problem.horizon + 1
+    )
+    yield from about_labels(setup.history, moments[:: walk.cadences[0]])
+    yield from about_weights(setup, walk.lanes[: len(walk.entrants)], moments[-1])
+    earliest = max(WARM_UP, periods.stop - (setup.settings.score_last or periods.stop))
+    if unscored := periods.start - earliest:
+        yield f"{count(unscored, 'more period')} at the start went unscored, with no usable past."
+
+
+def after_the_walk(walk: Walk, has_intervals: bool) -> Iterator[str]:
+    dataset, tally = walk.setup.history.dataset, walk.tally
+    if dataset.partial and walk.periods.stop == len(dataset.periods):
+        yield f"The last {dataset.periods.span.noun} is partial, and counts by its rows."
+    if tally.immature:
+        yield (
+            f"The labels of {count(tally.immature, 'scored row')} may not have matured by the "
+            "table's end. Say when the table was taken with --as-of, and those not yet due go "
+            "unscored."
+        )
+    unscored = dataset.periods.sizes[walk.periods.start :].sum() - tally.rows.sum()
+    if walk.as_of is not None and unscored:
+        yield f"Left {count(unscored, 'row')} unscored, whose labels were not due by --as-of."
+    yield from _about_heavy_rows(walk)
+    if not has_intervals:
+        yield (
+            f"Intervals need {FEWEST_PERIODS} scored periods. Score more, or choose a shorter "
+            "--period."
+        )
+
+
+def _about_heavy_rows(walk: Walk) -> Iterator[str]:
+    tally, dataset = walk.tally, walk.setup.history.dataset
+    values, weights = tally.scores.unfinished()
+    total = np.nansum(values[:, walk.baseline] * weights)
+    heaviest = tally.heaviest[: tally.rows.sum() // 50]
+    shares = np.cumsum([row.loss for row in heaviest]) / (total or np.inf)
+    if not len(shares) or shares[-1] < 0.5:
+        return
+    rows = [row for row in heaviest if row.loss >= 0.05 * total]
+    described = [
+        f"row {row.position + 1:,}"
+        + f" of {dataset.moment(row.clock)}" * dataset.dated
+        + f" ({row.truth:.10g}, predicted as {figure(row.predicted)})" * (dataset.classes is None)
+        for row in rows
+    ]
+    way_out = "--metric mae" if dataset.classes is None else "--metric brier"
+    yield (
+        f"{percent(shares[len(rows) - 1])} of the baseline's loss comes from {series(described)}, "
+        "so the advice rests on little else. Correct what is wrong there, name a code for no "
+        f"value in --missing, or use {way_out}."
     )
 
 
-def about_the_walk(
-    model: Any,
-    history: History,
-    field: Sequence[Agent],
-    fits: Sequence[Fit],
-    score_last: int | None,
-) -> list[str]:
-    notices = []
-    if not getattr(model, "takes_weights", True):
+def about_weights(setup: Setup, lanes: Sequence[Lane], at: int) -> Iterator[str]:
+    dataset, chunks = setup.history.dataset, setup.history.queue.chunks
+    if not setup.planner.fitter.takes_weights:
         uneven = [
-            a.name
-            for a in field
-            if isinstance(a.memory, Predictive)
-            or np.ptp(history.training_set(history.chunk_weights(a.memory, fits[-1].at))[1])
+            policy_name(lane.policy)
+            for lane in lanes
+            if dataset.weighted
+            or any(
+                np.ptp(setup.planner.fit(member, at).training.weights)
+                for member in lane.members
+                if member.memory is not None
+            )
         ]
         if uneven:
-            notices.append(
+            yield (
                 f"The model takes no sample_weight, so for {series(uneven)} rows are resampled by "
                 "their weights."
             )
-    unscored = fits[0].serves.start - max(
-        WARM_UP, len(history.periods) - (score_last or len(history.periods))
-    )
-    if unscored:
-        notices.append(
-            f"{count(unscored, 'more period')} at the start had no usable past, and went unscored."
+        return
+    mean = chunks.weight.sum() / chunks.size.sum()
+    if not 0.1 <= mean <= 1000 and (setup.problem.linear or not isinstance(setup.learner, str)):
+        yield (
+            f"The weights average {figure(mean)}. A model's penalties and least leaf sizes are "
+            f"set for weights near 1, so here they are far {'stronger' if mean < 1 else 'weaker'}. "
+            "If that is not meant, divide the weights by their mean."
         )
-    return notices
 
 
-def about_labels(table: Table, history: History, cutoffs: Sequence[int]) -> list[str]:
+def about_labels(history: History, moments: Sequence[int]) -> Iterator[str]:
     """Labels of one class often come first, as chargebacks do, and a fit then sees only those."""
-    if table._classes is None or table._arrivals is None:
-        return []
-    arrived = np.unique(table._y[history.usable_rows(len(history.periods))])
-    if len(arrived) == 1:
+    dataset, queue = history.dataset, history.queue
+    if dataset.classes is None or not dataset.has_label_times:
+        return
+    if len(arrived := history.usable(queue.now).classes) == 1:
         raise InputError(
-            f"Only rows of the class {table._classes.tolist()[arrived[0]]!r} have a label time "
+            f"Only rows of the class {dataset.classes.tolist()[arrived[0]]!r} have a label time "
             "within the table, so a model would learn nothing else. Give the other rows the time "
             "at which their label became certain, or use a delay alone."
         )
-    skewed = 0
-    for at in cutoffs:
-        seen = table._y[history.rows(history.chunk_weights(Window(1), at))[0]]
-        whole = table._y[history.periods.rows(history.usable_periods(at)[-1])]
-        skewed += np.ptp(seen) == 0 and np.mean(whole == seen[0]) < 0.5
-    if not skewed:
-        return []
-    return [
-        f"At {skewed:,} of {count(len(cutoffs), 'fit')}, only a minority class of the newest "
-        "period had its labels, which misleads every short memory. Add a delay as long as the "
-        "slowest labels take."
-    ]
+    counts, skewed = np.array(history.class_counts), 0
+    for at in moments:
+        newest = queue.chunks.period == queue.usable_periods(at)[-1]
+        seen, whole = (newest & (queue.chunks.ready <= at)) @ counts, newest @ counts
+        skewed += np.count_nonzero(seen) == 1 and whole[seen.argmax()] < whole.sum() / 2
+    if skewed:
+        yield (
+            f"At {skewed:,} of {count(len(moments), 'fit')}, only a minority class of the newest "
+            "period had its labels, which misleads every short memory. Add a delay as long as the "
+            "slowest labels take."
+        )
 
 
-def warn_if_thin(history: History, memory: Any) -> None:
+def about_thinness(queue: LabelQueue, memory: Memory | None, name: str = "") -> Iterator[str]:
     """As after a gap or a mistyped date, when the newest period holds only a few rows."""
-    now = len(history.periods)
-    fixed = Window(1) if isinstance(memory, Predictive) else memory
-    cutoffs = [at for at in range(max(1, now - 20), now + 1) if len(history.usable_periods(at))]
-    held = [history.chunk_weights(fixed, at) @ history.chunk_weight for at in cutoffs]
+    moments = [
+        at for at in range(max(1, queue.now - 20), queue.now + 1) if len(queue.usable_periods(at))
+    ]
+    trainings = (queue.training(Window(1) if memory is None else memory, at) for at in moments)
+    held = [queue.chunk_weights(training) @ queue.chunks.weight for training in trainings]
     if held[-1] < _THIN * np.median(held):
-        warnings.warn(
-            f"{memory_name(memory)} now rests on recent rows with a total weight of "
+        yield (
+            f"{name or memory_name(memory)} now rests on recent rows with a total weight of "
             f"{held[-1]:,.3g}, against {np.median(held):,.0f} as a rule. Look for a gap or a "
-            "wrong date at the end of the rows, or use a longer memory.",
-            stacklevel=4,
+            "wrong date at the end of the rows, or use a longer memory."
         )

@@ -1,51 +1,251 @@
-"""A model for the period that starts now, made as the backtest made its own."""
+"""A deployed model: the fold's last state, and its next steps as periods go by."""
 
-import warnings
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
 
-from retadapt._agents.predictive.memory import Predictive
-from retadapt._backtest import cautions, walk
-from retadapt._backtest.blend.blender import Blender
-from retadapt._backtest.blend.pool import experts_for
-from retadapt._backtest.blend.recipe import BlendPredictor
-from retadapt._backtest.history import History
-from retadapt._backtest.models import choice
-from retadapt._backtest.models.model import Predictor
-from retadapt._runs.store import open_store
-from retadapt._runs.workers import Workers
-from retadapt._tables.table import Table
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from retadapt._arrays import Array
+from retadapt._backtest.fold import Fold, Issue, Lane, Source
+from retadapt._backtest.forecasts import Forecaster
+from retadapt._backtest.models.linear import Encoding, Linear
+from retadapt._backtest.models.model import Batch, Predictor
+from retadapt._backtest.policies.policy import Member
+from retadapt._backtest.schedule import Schedule, first_scored
+from retadapt._backtest.setup import Setup
+from retadapt._errors import InputError, listing
+from retadapt._runs.store import Store
+from retadapt._tables.dataset import Dataset
+from retadapt._tables.periods import Span, horizon_of
+from retadapt._tables.schema import Schema
+from retadapt._text import count
+
+# A table that ends this share of a period early, as one with uneven times does, still fills it.
+_SLACK = 0.1
 
 
-def deploy(
-    learner: Any,
-    table: Table,
-    history: History,
-    memory: Any,
-    schedule: tuple[int, int, int | None],
-    jobs: int,
-) -> Predictor:
-    """`schedule` is the horizon, the periods between refits and how many periods to score."""
-    now, (horizon, _, score_last) = len(history.periods), schedule
-    cautions.warn_if_thin(history, memory)
-    for notice in [*table._leaks, *cautions.about_labels(table, history, [now])]:
-        warnings.warn(notice, stacklevel=3)
-    model = choice.bind(learner, table, history, now, deployed=True)
-    model.prepare()
-    if not isinstance(memory, Predictive):
-        return model.deploy(memory, now)
-    blender = Blender(
-        table, history, experts_for(table, history, horizon, choice.is_linear(learner))
+@dataclass(frozen=True)
+class Extent:
+    """A model has seen `rows` rows from `start` on, and `periods` periods from `first` to `end`."""
+
+    start: float
+    first: float
+    end: float
+    rows: int
+    periods: int
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """`issue` predicts. With a horizon, those `pending` are for the periods before its own.
+
+    `models` are those in use, by the first member that needs each, and `place` is the present's.
+    """
+
+    schema: Schema
+    span: Span
+    extent: Extent
+    place: float
+    lane: Lane
+    models: dict[int, Predictor]
+    issue: Issue
+    pending: tuple[Issue | None, ...]
+
+    def batch(self, frame: object) -> Batch:
+        """New rows have their own place in time if they carry it, and else the coming period's."""
+        columns, place = self.schema.read(frame), self.place + len(self.pending)
+        if not (self.span.dated and any(member.time for member in self.lane.members)):
+            return Batch(columns, place)
+        if (clock := self.schema.read_time(frame)) is None:
+            return Batch(columns, place)
+        known = ~np.isnan(clock)
+        clock = np.where(known, clock, self.extent.end).astype(np.int64)
+        ahead = _periods_between(self.span, int(self.extent.end), clock)
+        return Batch(columns, np.where(known, self.place + ahead, place))
+
+    def predict(self, batch: Batch) -> Array:
+        return np.asarray(self.issue.predict(batch)[1][0])
+
+    def next_end(self, dataset: Dataset) -> float | None:
+        """Where the whole periods of a longer table end, if it has a new one."""
+        self._check(dataset)
+        clock, extent = dataset.read(0, len(dataset.periods)).clock, self.extent
+        if self.span.dated:
+            reach = horizon_of(clock, self.span) + int(_SLACK * self.span.micros)
+            periods = int(_periods_between(self.span, int(extent.end), np.array([reach]))[0])
+            if periods < 1 or clock[-1] < extent.end:
+                return None
+            return int(self.span.shift(np.array([int(extent.end)]), periods)[0])
+        before = int(np.searchsorted(clock, extent.end))
+        if not (rows := (len(clock) - before) // self.span.number * self.span.number):
+            return None
+        return float(clock[before + rows] if before + rows < len(clock) else clock[-1] + 1)
+
+    def _check(self, dataset: Dataset) -> None:
+        old, new, extent = self.schema, dataset.schema, self.extent
+        if (old.numbers, list(old.levels)) != (new.numbers, list(new.levels)):
+            differing = {*old.numbers} ^ {*new.numbers} | {*old.levels} ^ {*new.levels}
+            what = (
+                f"differ in {listing(sorted(differing))}" if differing else "come in another order"
+            )
+            raise InputError(
+                f"The features {what} from those that the model was fitted on. Give update the "
+                "same columns, of the same types, or call fit to start afresh."
+            )
+        first, last = (dataset.read(period).clock for period in (0, len(dataset.periods) - 1))
+        reach = extent.end - (self.span.micros if self.span.dated else np.inf)
+        if dataset.rows < extent.rows or first[0] > extent.start or last[-1] < reach:
+            raise InputError(
+                f"There is less history than before: {count(dataset.rows, 'row')} from "
+                f"{dataset.moment(first[0])}, against {extent.rows:,} from "
+                f"{dataset.moment(extent.start)}. Give update the whole table so far, or call fit "
+                "to start afresh."
+            )
+
+
+def _periods_between(span: Span, start: int, clock: Array) -> Array:
+    """Months are uneven, so the count by their usual length can be one out."""
+    guess, origin = (clock - start) // int(span.micros), np.array([start])
+    return np.asarray(
+        guess + (span.shift(origin, guess + 1) <= clock) - (span.shift(origin, guess) > clock)
     )
-    if history.first_scored(horizon, score_last) < now:
-        fits = history.schedule(*schedule)
-        with (
-            open_store(None, "backtest", {}) as store,
-            Workers(model, jobs, model.releases_gil) as workers,
-        ):
-            for _ in walk.predictions(
-                model, history, [memory], blender, fits, workers, store, False
-            ):
-                pass  # The blender learns from what it has served.
-    return BlendPredictor(
-        tuple(model.deploy(own, now) for own in blender.memories), blender.recipe(now)
+
+
+class _Models:
+    """Fits a member's model when it is first asked for."""
+
+    def __init__(self, setup: Setup, held: dict[Source | None, Predictor]) -> None:
+        self._planner, self.held, self.retrained = setup.planner, held, False
+
+    def __call__(self, member: Member, source: Source) -> Predictor:
+        if source not in self.held:
+            self.held[source] = self._planner.fitter.train(self._planner.fit(member, source.at))
+            self.retrained = True
+        return self.held[source]
+
+
+def deploy(setup: Setup, lane: Lane, rows: int, walked: Lane | None = None) -> Deployment:
+    """Trains now. A policy that learns first walks the history, unless it has `walked` it."""
+    queue, horizon = setup.history.queue, setup.problem.horizon
+    first = first_scored(queue, horizon, setup.settings.score_last, queue.now)
+    moments = range(queue.now, queue.now + 1)
+    if lane.state is not None and (start := first - horizon + 1) < queue.now:
+        lane = replace(lane, schedule=Schedule(start, lane.schedule.every))
+        moments = range(max(start, queue.now - horizon + 1), queue.now + 1)
+        if walked is None and first < queue.now:
+            periods = range(first, queue.now)
+            with setup.fold([lane], periods, Store(None, "backtest", {})) as (fold, fits):
+                for period in periods:
+                    _drain(fold.serve(fold.issue(period - horizon + 1), period))
+                    fits.release(period)
+            (walked,) = fold.lanes
+        lane = walked or lane
+    models = _Models(setup, {})
+    fold, issues = Fold(setup.history, setup.problem, [lane], models), []
+    with threadpool_limits(1):
+        for at in moments:
+            if at == queue.now:
+                fold.lanes = [replace(fold.lanes[0], schedule=Schedule(at, lane.schedule.every))]
+            issues.append(fold.issue(at))
+    # Periods that no issue is for, since the policy does not learn or history is short, get none.
+    return _deployed(setup, fold, models, [None] * (horizon - len(issues)) + issues, rows)
+
+
+def advance(before: Deployment, setup: Setup, rows: int) -> tuple[Deployment, str]:
+    """Takes the fold through the new periods, and says what it did and why."""
+    history, queue, lane = setup.history, setup.history.queue, before.lane
+    done, extent = int(np.searchsorted(queue.periods.starts, before.extent.end)), before.extent
+    if done != extent.periods or (before.span.dated and queue.periods.starts[0] != extent.first):
+        fresh = Lane.start(lane.policy, setup.problem, lane.schedule)
+        return deploy(setup, fresh, rows), "Retrained, since the earlier periods have changed."
+    before = _renumbered(before, history.dataset.schema)
+    held = {lane.source(lane.members[index]): model for index, model in before.models.items()}
+    models = _Models(setup, held)
+    fold, issues = Fold(history, setup.problem, [lane], models), [*before.pending, before.issue]
+    with threadpool_limits(1):
+        for period in range(done, queue.now):
+            if lane.state is None and period + 1 < queue.now:
+                fold.lanes = [fold.lanes[0].scheduled(queue, period + 1)]
+                continue
+            if lane.state is not None and (due := issues[0]):
+                _drain(fold.serve(due, period))
+            issues = [*issues[1:], fold.issue(period + 1)]
+    after, schedule, noun = (
+        _deployed(setup, fold, models, issues, rows),
+        lane.schedule,
+        before.span.noun,
+    )
+    assert after.lane.fitted
+    if models.retrained and after.lane.fitted[0] > done:
+        return (
+            after,
+            f"Retrained, as is due every {count(schedule.every, noun).removeprefix('1 ')}.",
+        )
+    if models.retrained:
+        return after, "Retrained ahead of the cadence, since the history has doubled."
+    wait = count(schedule.every - (queue.now - after.lane.fitted[0]), noun)
+    moved = lane.state is not None or any(member.correction for member in lane.members)
+    did = "Moved the corrections and blend weights" if moved else "Kept the model as it was"
+    return after, f"{did}. The next retraining is due in {wait}."
+
+
+def _deployed(
+    setup: Setup, fold: Fold, models: _Models, issues: list[Issue | None], rows: int
+) -> Deployment:
+    dataset, (lane,) = setup.history.dataset, fold.lanes
+    periods, sources = dataset.periods, [lane.source(member) for member in lane.members]
+    (first, *_), end, span = periods.starts, periods.ends[-1], periods.span
+    *pending, issue = issues
+    assert issue is not None
+    return Deployment(
+        dataset.schema,
+        span,
+        Extent(dataset.read(0).clock[0], first, end, rows, len(periods)),
+        round((end - first) / span.micros) if span.dated else len(periods),
+        lane,
+        {sources.index(source): models.held[source] for source in sources if source},
+        issue,
+        tuple(None if lane.state is None else earlier for earlier in pending),
+    )
+
+
+def _drain(steps: Iterator[object]) -> None:
+    for _ in steps:
+        pass
+
+
+def _renumbered(before: Deployment, schema: Schema) -> Deployment:
+    """A revised row can change the order in which levels first appear, and so their codes."""
+    pairs = list(zip(before.schema.levels.values(), schema.levels.values(), strict=True))
+    if all(new[: len(old)] == old for old, new in pairs):
+        return before
+    codes = []
+    for old, new in pairs:
+        places = {name: code for code, name in enumerate(new)}
+        codes.append(np.array([places.get(name, len(new) + i) for i, name in enumerate(old)]))
+
+    @cache
+    def encoding(old: Encoding) -> Encoding:
+        return replace(old, levels=tuple(c[own] for c, own in zip(codes, old.levels, strict=True)))
+
+    def model(old: Predictor) -> Predictor:
+        """The user's own models match levels by their text."""
+        return replace(old, encoding=encoding(old.encoding)) if isinstance(old, Linear) else old
+
+    def forecaster(old: Forecaster) -> Forecaster:
+        adjustment = old.adjustment
+        if adjustment and adjustment.encoding:
+            adjustment = replace(adjustment, encoding=encoding(adjustment.encoding))
+        return Forecaster(old.model and model(old.model), adjustment)
+
+    def issue(old: Issue) -> Issue:
+        return replace(old, forecasters=[forecaster(each) for each in old.forecasters])
+
+    return replace(
+        before,
+        models={index: model(old) for index, old in before.models.items()},
+        issue=issue(before.issue),
+        pending=tuple(old and issue(old) for old in before.pending),
     )

@@ -1,188 +1,236 @@
-"""Which rows a fit may use, and with what weight. All of `backtest`'s causality lives here."""
+"""One pass over a table's periods, and what can be known of it at each moment."""
 
-import re
+import hashlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from retadapt._agents.memories import weigh
-from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array
-from retadapt._errors import InputError, whole
-from retadapt._tables.periods import Periods, Span
-from retadapt._text import count
+from retadapt._backtest.queue import LabelQueue, Stamps, Training
+from retadapt._tables import limits
+from retadapt._tables.columns import Rows
+from retadapt._tables.dataset import Dataset
+from retadapt._tables.periods import Span
 
-WARM_UP = 2
-Rows = slice | Array
+# Is shown each chunk in turn: its period and its rows.
+Observer = Callable[["History", int, Rows], None]
+
+
+def digest(*parts: bytes | Array | str | float | None) -> bytes:
+    hashed = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            part = np.ascontiguousarray(part).tobytes()
+        content = part if isinstance(part, bytes) else repr(part).encode()
+        hashed.update(len(content).to_bytes(8) + content)
+    return hashed.digest()[:16]
 
 
 @dataclass(frozen=True)
-class Fit:
-    """A fit made at the start of period `at`, which predicts the periods `serves`."""
+class Usable:
+    """What the usable rows show at a moment. The last of the numbers is the place in time."""
 
-    at: int
-    serves: range
+    counts: Array
+    means: Array
+    deviations: Array
+    gapped: Array
+    levels: tuple[Array, ...]
+    classes: Array
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A memory's rows in time order, each with a weight above 0."""
+
+    rows: Rows
+    weights: Array
+    stamps: Stamps
 
 
 class History:
-    """Sorted rows in chunks: the rows of one period whose labels are in by the same later period.
+    """A table with its label queue. It keeps a summary of each chunk, and no rows.
 
-    A fit at period number `len(periods)` is made at `end`, which is how a model is deployed.
+    Without `by_content` a chunk is known by its number, which is enough within one run.
     """
 
     def __init__(
         self,
-        periods: Periods,
-        clock: Array,
-        dated: bool,
-        weights: Array | None = None,
-        arrivals: Array | None = None,
-        delay: Span | None = None,
-        end: Any = None,
+        dataset: Dataset,
+        delay: Span | None,
+        observers: Sequence[Observer] = (),
+        by_content: bool = False,
     ) -> None:
-        self.periods, self.weights = periods, weights
-        self.timeline = Timeline(
-            np.ones(len(periods)),
-            periods.span,
-            *((periods.starts, periods.ends) if dated else (None, None)),
-        )
-        self.moments = np.r_[periods.starts, periods.ends[-1] if end is None else end]
-        self.chunk_period = np.arange(len(periods))
-        self.chunk_ready = self.chunk_period + 1
-        self._bounds = periods.bounds
-        self._order: Array | None = None
-        if arrivals is not None or delay is not None:
-            if delay and delay.dated and not dated:
-                raise InputError(
-                    f"A delay of {delay} needs dates. Name them with --time, or give the delay in "
-                    "rows."
-                )
-            self._split(self._first_usable(clock, arrivals, delay))
-        self.chunk_weight = np.diff(self._bounds).astype(float)
-        if weights is not None:
-            self.chunk_weight = np.array(
-                [weights[self.chunk(c)].sum() for c in range(len(self.chunk_period))]
+        self.dataset, self.by_content = dataset, by_content
+        self.queue = LabelQueue(dataset.periods, dataset.dated, delay, dataset.has_label_times)
+        schema, starts, span = dataset.schema, dataset.periods.starts, dataset.periods.span
+        self.places = np.arange(len(starts), dtype=float)
+        if span.dated:
+            self.places = np.round((starts - starts[0]) / span.micros)
+        # Sums are taken from each column's first value, which keeps squares accurate.
+        self.origin, self.first_target = np.full(len(schema.numbers), np.nan), 0.0
+        self.feature_digests: list[bytes] = []
+        self._targets: list[Array] = []
+        self.class_counts: list[Array] = []
+        never = len(starts) + 1
+        self._level_ready = [np.full(len(levels), never) for levels in schema.levels.values()]
+        self._class_ready = np.full(0 if dataset.classes is None else len(dataset.classes), never)
+        self._moments: list[Array] = []
+        self._ranges: list[tuple[float, float]] = []
+        self._chunk_digests: list[bytes] = []
+        self._label_digests: list[bytes] = []
+        self._usable: dict[int, Usable] = {}
+        for period in range(len(starts)):
+            rows = dataset.read(period)
+            self._begin(period, rows)
+            for ready, own in self.queue.admit(period, rows):
+                chunk = rows if isinstance(own, slice) else rows.take(own)
+                self._absorb(period, ready, chunk, whole=chunk is rows)
+                for observe in observers:
+                    observe(self, period, chunk)
+        self.chunk_digests = np.array(self._chunk_digests, dtype="S16")
+
+    def usable(self, at: int) -> Usable:
+        if (found := self._usable.get(at)) is None:
+            if len(self._usable) > 64:
+                self._usable = {}
+            found = self._usable[at] = self._summarise(at)
+        return found
+
+    def gather(self, training: Training) -> Sample:
+        """Reads only the periods that the memory holds."""
+        dataset, periods = self.dataset, training.periods
+        if dataset.lazy:
+            limits.check_fits_in_memory(
+                3 * 8 * (len(dataset.schema.features) + 6) * dataset.periods.sizes[periods].sum(),
+                "One fit on this much history",
+                "Use the learner ridge, which needs none of them at once, or name only short "
+                "windows in --agents and --baseline.",
             )
+        parts, weights, stamps = [], [], []
+        for run in np.split(periods, np.flatnonzero(np.diff(periods) > 1) + 1):
+            rows = dataset.read(int(run[0]), int(run[-1]) + 1)
+            stamped = self.queue.stamps(int(run[0]), rows)
+            held = self.queue.row_weights(training, stamped, rows.weights)
+            kept = slice(None) if held.all() else np.flatnonzero(held)
+            parts.append(rows if isinstance(kept, slice) else rows.take(kept))
+            weights.append(held[kept])
+            stamps.append(stamped.take(kept))
+        if len(parts) == 1:
+            return Sample(parts[0], weights[0], stamps[0])
+        return Sample(Rows.concat(parts), np.concatenate(weights), Stamps.concat(stamps))
 
-    def chunk(self, index: int) -> Rows:
-        span = slice(int(self._bounds[index]), int(self._bounds[index + 1]))
-        return span if self._order is None else self._order[span]
+    def content(self, training: Training) -> bytes:
+        """The same for two memories that give the same weights to the same rows."""
+        weights = self.queue.chunk_weights(training)
+        held = weights > 0
+        return digest(self.chunk_digests[held], weights[held], repr(training.cut))
 
-    def usable_periods(self, at: int) -> Array:
-        """Those with something to learn from, oldest first. The others have no age."""
-        return np.flatnonzero(self._period_ready <= at)
+    def gaps(self, chunks: Array) -> Array:
+        """Which numbers have a gap in those chunks."""
+        return np.asarray(self._gaps[chunks].any(axis=0))
 
-    def usable_rows(self, at: int) -> Rows:
-        return self.rows((self.chunk_ready <= at).astype(float))[0]
+    def typical_targets(self) -> Array:
+        """Some targets of every chunk and the extremes; of classes, all in their proportions."""
+        if self.class_counts:
+            counts = np.sum(self.class_counts, axis=0)
+            codes = np.repeat(np.arange(len(counts)), -(-counts // -(-counts.sum() // 100_000)))
+            return np.random.default_rng(0).permutation(codes)
+        return np.concatenate([*self._targets, [np.min(self._ranges), np.max(self._ranges)]])
 
-    def chunk_weights(self, memory: Any, at: int) -> Array:
-        """What the memory gives to a row of each chunk, before the user's own weights."""
-        usable = self.usable_periods(at)
-        periods, weights = (
-            memory._weigh(self, usable, at)
-            if hasattr(memory, "_weigh")
-            else weigh(memory, self.timeline, usable)
-        )
-        by_period = np.zeros(len(self.periods))
-        by_period[periods] = weights
-        chosen: Array = by_period[self.chunk_period] * (self.chunk_ready <= at)
-        return chosen
+    def period_digest(self, period: int) -> bytes:
+        return digest(self.feature_digests[period], self._label_digests[period])
 
-    def rows(self, chunk_weights: Array) -> tuple[Rows, Array]:
-        """The rows of the chunks with weight, in time order, and the memory's weight for each."""
-        chunks = np.flatnonzero(chunk_weights)
-        first, last = chunks[0], chunks[-1] + 1
-        span = slice(int(self._bounds[first]), int(self._bounds[last]))
-        weights = np.repeat(chunk_weights[first:last], np.diff(self._bounds[first : last + 1]))
-        if self._order is None and len(chunks) == last - first:
-            return span, weights
-        rows = np.arange(span.start, span.stop) if self._order is None else self._order[span]
-        kept = np.flatnonzero(weights)
-        kept = kept[np.argsort(rows[kept], kind="stable")]
-        return rows[kept], weights[kept]
+    def levels_digest(self, at: int) -> bytes:
+        """Of the levels known at a moment, by their text and in the order of their codes."""
+        known = zip(self.dataset.schema.categories.values(), self.usable(at).levels, strict=True)
+        return digest(*(levels.hashes[codes] for levels, codes in known))
 
-    def training_set(self, chunk_weights: Array) -> tuple[Rows, Array]:
-        """As `rows`, times the user's weights. A row without weight is left out, never passed."""
-        rows, weights = self.rows(chunk_weights)
-        if self.weights is not None:
-            weights = weights * self.weights[rows]
-            if not weights.all():
-                return as_indices(rows)[weights > 0], weights[weights > 0]
-        return rows, weights
-
-    def usable_count(self, at: int) -> int:
-        return int(np.diff(self._bounds) @ (self.chunk_ready <= at))
-
-    def first_scored(self, horizon: int, score_last: int | None) -> int:
-        total = len(self.periods)
-        return max(
-            WARM_UP, int(self._period_ready.min()) + horizon - 1, total - (score_last or total)
-        )
-
-    def schedule(self, horizon: int, refit_every: int, score_last: int | None) -> list[Fit]:
-        total, first = len(self.periods), self.first_scored(horizon, score_last)
-        if first >= total:
-            raise InputError(
-                f"Too few periods: there {'is' if total == 1 else 'are'} {total} of "
-                f"{self.periods.span.words()}, and none is left to score after the first "
-                f"{count(min(first, max(total, WARM_UP)), 'period')}. Choose a shorter --period, "
-                "horizon or delay."
-            )
-        return [
-            Fit(k - horizon + 1, range(k, min(k + refit_every, total)))
-            for k in range(first, total, refit_every)
-        ]
-
-    def served_rows(self, fit: Fit) -> slice:
-        return slice(
-            int(self.periods.bounds[fit.serves.start]), int(self.periods.bounds[fit.serves.stop])
-        )
+    def classes_digest(self, at: int) -> bytes:
+        return digest(self._class_digests[self.usable(at).classes])
 
     @cached_property
-    def _period_ready(self) -> Array:
-        ready = np.full(len(self.periods), len(self.periods) + 1)
-        np.minimum.at(
-            ready, self.chunk_period[self.chunk_weight > 0], self.chunk_ready[self.chunk_weight > 0]
+    def _class_digests(self) -> Array:
+        classes = () if self.dataset.classes is None else self.dataset.classes.tolist()
+        return np.array([digest(str(name)) for name in classes], dtype="S8")
+
+    @cached_property
+    def _group_digests(self) -> Array:
+        return np.array([digest(name) for name in self.dataset.groups or ()], dtype="S8")
+
+    @cached_property
+    def _gaps(self) -> Array:
+        return np.array([sums[0, :-1] < sums[0, -1] for sums in self._moments])
+
+    @cached_property
+    def _totals(self) -> tuple[Array, Array]:
+        """For each moment, the sums over usable rows, and minus their least and their most."""
+        ready, moments = self.queue.chunks.ready, self.queue.now + 2
+        sums, extremes = (
+            np.zeros((moments, *self._moments[0].shape)),
+            np.full((moments, 2), -np.inf),
         )
-        return ready
+        np.add.at(sums, ready, self._moments)
+        np.maximum.at(extremes, ready, np.array(self._ranges) * [-1, 1])
+        return sums.cumsum(axis=0), np.maximum.accumulate(extremes)
 
-    def _first_usable(self, clock: Array, arrivals: Array | None, delay: Span | None) -> Array:
-        """For each row, the first period that starts strictly after its label has arrived."""
-        ready = np.repeat(self.chunk_ready, self.periods.sizes)
-        waits = [] if arrivals is None else [(self.moments, arrivals)]
-        if delay and delay.dated:
-            waits.append((self.moments, delay.shift(clock)))
-        elif delay:
-            waits.append((self.periods.bounds, np.arange(len(clock)) + delay.number))
-        for starts, arrival in waits:
-            ready = np.maximum(ready, np.searchsorted(starts, arrival, side="right"))
-        return ready
+    def _summarise(self, at: int) -> Usable:
+        (counts, sums, squares), (low, high) = (total[at] for total in self._totals)
+        mean = sums / np.maximum(counts, 1)
+        deviation = np.sqrt(np.maximum(squares / np.maximum(counts, 1) - mean**2, 0))
+        means = np.where(counts > 0, np.r_[self.origin, 0] + mean, np.nan)
+        # Rounding can leave a constant column a deviation of a few units in the last place.
+        deviation[~(deviation > 1e-13 * np.abs(means))] = 0
+        levels = tuple(np.flatnonzero(ready <= at) for ready in self._level_ready)
+        classes = np.flatnonzero(self._class_ready <= at)
+        return Usable(counts, means, deviation, counts < counts[-1], levels, classes, -low, high)
 
-    def _split(self, ready: Array) -> None:
-        period = np.repeat(self.chunk_period, self.periods.sizes)
-        keys = period * (len(self.periods) + 2) + ready
-        if np.any(np.diff(keys) < 0):
-            self._order = np.argsort(keys, kind="stable")
-            keys = keys[self._order]
-        firsts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
-        self._bounds = np.r_[firsts, len(keys)]
-        self.chunk_period, self.chunk_ready = np.divmod(keys[firsts], len(self.periods) + 2)
+    def _begin(self, period: int, rows: Rows) -> None:
+        if not period and self.dataset.classes is None:
+            self.first_target = float(rows.y[0])
+        for column in np.flatnonzero(np.isnan(self.origin)):
+            values = rows.columns.numbers[column]
+            self.origin[column] = values[np.argmax(~np.isnan(values))]
+        self.feature_digests.append(rows.columns.digest() if self.by_content else digest(period))
+        if self.by_content:
+            groups = None if rows.groups is None else self._group_digests[rows.groups]
+            labels = self._labels(rows), rows.weights, rows.clock, rows.arrivals, groups
+            self._label_digests.append(digest(*labels))
+
+    def _labels(self, rows: Rows) -> Array:
+        """Classes count by their names, since a new one shifts the codes."""
+        return self._class_digests[rows.y] if len(self._class_ready) else rows.y
+
+    def _absorb(self, period: int, ready: int, rows: Rows, whole: bool) -> None:
+        sums = np.empty((3, len(self.origin) + 1))
+        sums[:, -1] = len(rows) * self.places[period] ** np.arange(3)
+        for block in blocks(len(rows)):
+            centred = rows.columns.numbers[:, block] - self.origin[:, None]
+            counts = np.full(len(centred), centred.shape[1])
+            if np.isnan(totals := centred.sum(axis=1)).any():
+                counts -= (gaps := np.isnan(centred)).sum(axis=1)
+                centred[gaps] = 0
+                totals = centred.sum(axis=1)
+            part = counts, totals, np.einsum("ij,ij->i", centred, centred)
+            sums[:, :-1] = sums[:, :-1] + part if block.start else part
+        self._moments.append(sums)
+        self._targets.append(rows.y[:: -(-len(rows) // 200)].copy())
+        self._ranges.append((rows.y.min(), rows.y.max()))
+        for first_ready, codes in zip(self._level_ready, rows.columns.codes, strict=True):
+            first_ready[codes] = np.minimum(first_ready[codes], ready)
+        if len(self._class_ready):
+            self.class_counts.append(counts := np.bincount(rows.y, None, len(self._class_ready)))
+            np.minimum(self._class_ready, ready, out=self._class_ready, where=counts > 0)
+        if not self.by_content:
+            self._chunk_digests.append(digest(len(self._chunk_digests)))
+            return
+        features = self.feature_digests[period] if whole else rows.columns.digest()
+        self._chunk_digests.append(digest(features, self._labels(rows), rows.weights, rows.clock))
 
 
-def as_indices(rows: Rows) -> Array:
-    return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
-
-
-def check_schedule(
-    horizon: int, refit_every: int, score_last: int | None
-) -> tuple[int, int, int | None]:
-    last = None if score_last is None else whole("score_last", score_last)
-    return whole("horizon", horizon), whole("refit_every", refit_every), last
-
-
-def parse_delay(delay: str | None) -> Span | None:
-    if delay is None or re.fullmatch(r"0+\s*[a-z]*", str(delay).strip().lower()):
-        return None
-    return Span.parse(delay, "delay")
+def blocks(rows: int, size: int = 2**15) -> list[slice]:
+    """Pieces of a period that are small enough to stay in the cache."""
+    return [slice(first, min(first + size, rows)) for first in range(0, rows, size)]

@@ -1,16 +1,22 @@
 """The result of `backtest`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
+import polars as pl
 
 from retadapt._agents.agent import Agent
 from retadapt._arrays import Array
 from retadapt._backtest import figures, words
+from retadapt._backtest.record import Advice, Record
 from retadapt._backtest.rule import row_weights
 from retadapt._results.parts import Grid, Picture
 from retadapt._results.result import Result
+from retadapt._runs.store import Store
 
 
 @dataclass(frozen=True)
@@ -24,29 +30,58 @@ class _StoredMemory:
 
 
 class BacktestResult(Result):
-    """How much history to train on. Frames go by `agent`, `period`, `group` or `belief`."""
+    """What to train on and how often, with every agent's scores. `backtest` makes it.
+
+    Its frames go by ``agent``, ``period``, ``group``, ``belief``, ``drift``, ``fit`` or ``row``.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> result = ra.backtest("flights", agents="window:1,decay:2", jobs=1)
+    >>> result.recommended, result.to_frame().height
+    ('decay:2', 3)
+    """
 
     _KIND = "backtest"
 
     @property
+    def policy(self) -> Advice:
+        """The advice: any agent, and the periods between its retrainings."""
+        return self._record.advice
+
+    @property
     def recommended(self) -> str:
-        """The fixed memory to use: the baseline, unless another's gain survives selection."""
-        return str(self._data["recommended"])
+        """The plain memory to use: the baseline, unless another's gain survives selection."""
+        return self._record.recommended
 
     @property
     def as_good(self) -> tuple[str, ...]:
-        """The fixed memories that cannot be told from the best."""
-        return tuple(self._data["as_good"])
+        """The plain memories that cannot be told from the best."""
+        return tuple(self._record.as_good)
 
-    def weights(self, frame: Any, as_of: Any = None) -> Array:
-        """The recommended rule as one sample weight for each row of `frame`, in its order.
+    def weights(self, frame: Any, as_of: object = None) -> Array:
+        """The recommended memory as sample weights, for a training job of your own.
 
-        Periods are counted back from `as_of`, by default the end of the rows. A row from then on,
-        or whose label had not arrived, gets 0.
+        Parameters
+        ----------
+        frame : frame or path
+            Rows with the columns of the backtest's table.
+        as_of : str, date or number, optional
+            The moment from which periods are counted back; by default, the end of the rows.
+
+        Returns
+        -------
+        ndarray
+            One weight for each row, in the frame's order. A row from `as_of` on, or whose label
+            had not arrived by then, gets 0.
         """
-        rule, settings = self._data["rule"], self._data["settings"]
+        rule, settings = self._record.rule, self._record.settings
         memory = Agent(rule).memory if isinstance(rule, str) else _StoredMemory(rule)
         return row_weights(frame, memory, settings["table"], settings["delay"], as_of)
+
+    @cached_property
+    def _record(self) -> Record:
+        return msgspec.convert(self._data, Record)
 
     def _answer(self) -> list[str]:
         return words.answer(self._data)
@@ -62,3 +97,17 @@ class BacktestResult(Result):
 
     def _code(self) -> str:
         return words.code(self._data)
+
+
+def result_of(
+    record: Record,
+    frames: Mapping[str, pl.DataFrame],
+    timings: pl.DataFrame,
+    call: str,
+    store: Store,
+) -> BacktestResult:
+    """Makes the result and saves it. `timings` differ from run to run, so it does not list them."""
+    listed = BacktestResult._build(msgspec.to_builtins(record), frames, call)
+    result = BacktestResult(listed._data, {**listed._frames, "fit": timings})
+    result._write(store)
+    return result

@@ -1,94 +1,49 @@
-"""The backtested rule, applied from any moment."""
+"""A fixed memory applied from any moment, for those who keep their own training job."""
 
+import warnings
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from retadapt._agents.memories import Memory
 from retadapt._arrays import Array
-from retadapt._backtest.cautions import warn_if_thin
-from retadapt._backtest.history import History, parse_delay
+from retadapt._backtest.cautions import about_thinness
+from retadapt._backtest.queue import LabelQueue, parse_delay
 from retadapt._errors import InputError
-from retadapt._tables.numbers import ColumnReader
-from retadapt._tables.periods import Span, cut_back, horizon_of
-from retadapt._tables.reading import Dialect, fold, read
-from retadapt._tables.table import label_arrivals
-from retadapt._tables.times import Times, read_times
+from retadapt._tables.timing import timing_of
 
 
-def history_up_to(
-    clock: Array,
-    dated: bool,
-    span: Span,
-    weights: Array | None,
-    arrivals: Array | None,
-    delay: Span | None,
-    end: Any = None,
-) -> History:
-    """Periods counted back from `end`, so that "four weeks" is four whole weeks on any day."""
-    if end is None:
-        end = horizon_of(clock, span) if span.dated else clock[-1] + 1
-    history = History(cut_back(clock, span, end), clock, dated, weights, arrivals, delay, end)
-    if not len(history.usable_periods(len(history.periods))):
+@dataclass(frozen=True)
+class _Timed:
+    clock: Array
+    weights: Array | None
+    arrivals: Array | None
+
+
+def check_usable(queue: LabelQueue) -> None:
+    if not len(queue.usable_periods(queue.now)):
         raise InputError(
             "No row has a label by then, so there is nothing to train on. Check the delay and "
             "label times."
         )
-    return history
 
 
 def row_weights(
-    source: Any, memory: Any, table: Mapping[str, Any], delay: str | None, as_of: Any
+    source: Any, memory: Memory, table: Mapping[str, Any], delay: str | None, as_of: object
 ) -> Array:
     """One weight for each row of `source`, in its order. `table` is the backtest's settings."""
-    dialect = Dialect(
-        date_format=table["date_format"], missing=tuple(table["missing"]), target=table["target"]
-    )
-    reader = ColumnReader(raw := read(source, dialect), dialect)
-    span, size = Span.parse(table["period"]), raw.frame.height
-    times = Times(np.arange(size), np.ones(size, dtype=bool), dated=False)
-    if table["time"]:
-        times = read_times(reader, [raw.find(name) for name in table["time"]], span.dated)
-        times = times.in_utc() if table["in_utc"] else times
-    usable = times.known.copy()
-    if fold(table["target"]) in map(fold, raw.columns):
-        text = reader.text if table["classes"] else reader.text_of_values
-        usable &= text(raw.find(table["target"])).is_not_null().to_numpy()
-    end = None if as_of is None else _moment(as_of, times)
-    if end is not None:
-        usable &= times.clock < end
-    if not usable.any():
-        raise InputError("No row with a target comes before that moment. Check as_of.")
-    order = np.flatnonzero(usable)[np.argsort(times.clock[usable], kind="stable")]
-    weights = arrivals = None
-    if table["weight"]:
-        weights = reader.weights(raw.find(table["weight"]), order)
-    if table["label_time"]:
-        arrivals = label_arrivals(reader, raw.find(table["label_time"]), times)[order]
-    history = history_up_to(
-        times.clock[order], times.dated, span, weights, arrivals, parse_delay(delay), end
-    )
-    warn_if_thin(history, memory)
-    rows, kept = history.training_set(history.chunk_weights(memory, len(history.periods)))
-    result = np.zeros(size)
-    result[order[rows]] = kept
+    timing = timing_of(source, table)
+    rows, periods = timing.counted_back(None if as_of is None else timing.clock_of(as_of))
+    queue = LabelQueue(periods, rows.dated, parse_delay(delay), rows.arrivals is not None)
+    for period in range(len(periods)):
+        own = periods.rows(period)
+        weights, arrivals = (None if v is None else v[own] for v in (rows.weights, rows.arrivals))
+        queue.admit(period, _Timed(rows.clock[own], weights, arrivals))
+    check_usable(queue)
+    for notice in about_thinness(queue, memory):
+        warnings.warn(notice, stacklevel=3)
+    result, training = np.zeros(rows.size), queue.training(memory, queue.now)
+    result[rows.positions] = queue.row_weights(training, queue.stamps(0, rows), rows.weights)
     return result
-
-
-def _moment(as_of: Any, times: Times) -> Any:
-    if not times.dated:
-        if isinstance(as_of, (int, float, np.number)):
-            return as_of
-        raise InputError(
-            "This table has no dates, so as_of is a row number or a value of its time column."
-        )
-    dialect = Dialect()
-    moment = read_times(
-        ColumnReader(read({"as_of": [str(as_of)]}, dialect), dialect), ["as_of"], True
-    )
-    if not (moment.dated and moment.known[0]):
-        raise InputError(f"as_of must be a date or time, such as '2026-03-02', not {as_of!r}.")
-    if moment.offset is not None and times.offset is not None:
-        nearest = np.argmin(np.abs(times.instant - moment.instant[0]))
-        return int(moment.instant[0] + times.offset[nearest])
-    return int(moment.clock[0])

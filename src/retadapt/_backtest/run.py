@@ -1,148 +1,253 @@
 """The `backtest` function."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from retadapt._agents.predictive.memory import Predictive
-from retadapt._backtest import agents as lineup
-from retadapt._backtest import cautions, walk
+import msgspec
+
+from retadapt._backtest import cautions, updating
 from retadapt._backtest.analysis import Analysis
-from retadapt._backtest.blend.blender import Blender
-from retadapt._backtest.blend.pool import experts_for
-from retadapt._backtest.history import History, check_schedule, parse_delay
-from retadapt._backtest.metrics import Metric, choose_metric
-from retadapt._backtest.models import choice
-from retadapt._backtest.result import BacktestResult
-from retadapt._backtest.scores import PooledScores, SummedScores
-from retadapt._errors import InputError
+from retadapt._backtest.fits import CELLS
+from retadapt._backtest.fold import Lane
+from retadapt._backtest.history import digest
+from retadapt._backtest.lineup import AgentGiven, AgentsGiven, Entrant
+from retadapt._backtest.metric import MetricsGiven
+from retadapt._backtest.models.estimator import Model
+from retadapt._backtest.result import BacktestResult, result_of
+from retadapt._backtest.settings import Cadences, Settings
+from retadapt._backtest.setup import Setup
+from retadapt._backtest.walk import Walk
+from retadapt._errors import for_caller
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import announce
-from retadapt._runs.store import open_store
-from retadapt._runs.workers import Workers
+from retadapt._runs.store import Store, open_store
 from retadapt._studies.study import open_table
+from retadapt._tables.dataset import Dataset
+from retadapt._tables.table import Table, dataset_of
 from retadapt._user_code import describe
+from retadapt._version import __version__
 
 
 def backtest(
-    table: Any,
+    table: Table | str | os.PathLike[str],
     *,
-    learner: Any = None,
-    agents: Any = None,
-    baseline: Any = None,
-    metric: str | Callable[..., float] | None = None,
+    learner: str | Model | None = None,
+    agents: AgentsGiven = None,
+    baseline: AgentGiven | None = None,
+    metric: MetricsGiven = None,
     greater_is_better: bool | None = None,
     clip: float | None = None,
     horizon: int = 1,
     delay: str | None = None,
-    refit_every: int = 1,
+    refit_every: Cadences = 1,
     score_last: int | None = None,
     jobs: int | None = None,
     scheduler: Any = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
+    update: bool = False,
+    fail_on_change: bool = False,
+    refit_cost: float | None = None,
+    loss_cost: float = 1.0,
+    min_gain: float = 0.02,
+    as_of: object = None,
+    validation: str | None = None,
+    inputs: str = "auto",
+    fit_params: Mapping[str, Any] | None = None,
+    keep_predictions: bool = False,
 ) -> BacktestResult:
-    """Walks forward through a `Table`, fitting on the past alone, and says how much of it to keep.
+    """Walks forward through a table, and says what to train on and how often.
 
-    `learner` is a built-in's name or any scikit-learn estimator or pipeline. `metric` is a name or
-    a function of (y_true, y_pred). The other arguments are the command line's options.
+    Each period is predicted from the labels that had arrived before it, once for each agent.
+
+    Parameters
+    ----------
+    table : Table or str
+        The rows, or the name of the built-in table, ``"flights"``.
+    learner : str or Model, optional
+        ``"ridge"``, ``"logistic"``, ``"boosting"``, ``"forest"``, ``"module:factory"``, or any
+        scikit-learn estimator or pipeline. By default, whichever of the first two suits the target.
+    agents : str or list, optional
+        Names such as ``"window:4"``, ``"jtl+time+correct"`` and ``"predictive"``, or memories,
+        `Agent` and `Policy` objects. By default, a range of windows and half-lives, and
+        ``"predictive"``.
+    baseline : str, Memory or Agent, optional
+        The fixed memory that you train on today; all history by default.
+    metric : str, callable or list, optional
+        Names, scikit-learn scorers, or functions of ``(y_true, y_pred)``. The first decides. By
+        default it is the model's own loss, squared error or log loss.
+    greater_is_better : bool, optional
+        The direction of a function of your own; found by trial if absent.
+    clip : float, optional
+        The least probability that log loss counts; 0.001 by default.
+    horizon : int, default=1
+        How many periods ahead each period is predicted.
+    delay : str, optional
+        How long after its row each label arrives, such as ``"30d"``.
+    refit_every : int, str or list, default=1
+        The periods between retrainings, as counts or spans. Several are compared.
+    score_last : int, optional
+        Score only so many periods, at the end.
+    jobs : int, optional
+        The cores to use; all by default.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster to fit on.
+    out : str or path, optional
+        A folder for the result, its report and its fits. The same call resumes there.
+    progress : bool, optional
+        Whether to show a progress bar; by default, on a terminal.
+    update : bool, default=False
+        Continue the run in `out` on grown or revised rows, or start one.
+    fail_on_change : bool, default=False
+        With `update`, save everything and then raise `PolicyChanged` if the policy is not that of
+        the last run.
+    refit_cost : float, optional
+        The price of one retraining. The policy then minimises the total cost.
+    loss_cost : float, default=1.0
+        The price of one unit of one row's loss.
+    min_gain : float, default=0.02
+        The least expected gain that is worth another policy or a more frequent retraining.
+    as_of : str, date or number, optional
+        When the table was taken. Rows whose labels were not yet due are not scored.
+    validation : str, optional
+        A span, such as ``"2w"``, of the newest usable rows by which boosting stops early.
+    inputs : {"auto", "frame", "numeric"}, default="auto"
+        What your model gets: the best that it takes, its own columns untouched, or numbers only.
+    fit_params : dict, optional
+        Further arguments for every call of the model's ``fit``.
+    keep_predictions : bool, default=False
+        Keep each scored row's predictions, for ``to_frame("row")``.
+
+    Returns
+    -------
+    BacktestResult
+        The advice, and every agent's scores.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> result = ra.backtest("flights", agents="window:1,decay:2", jobs=1)
+    >>> result.policy.agent, round(result.policy.gain, 2)
+    ('decay:2', 0.22)
     """
-    table = open_table(table)
-    notices = list(table.notices)
-    announce(notices)
-    learner = choice.resolve(learner, table.task)
-    scoring = choose_metric(metric, table._y, table._classes, greater_is_better, clip, notices)
-    _check_probabilities(learner, scoring)
-    horizon, refit_every, score_last = check_schedule(horizon, refit_every, score_last)
-    wait = parse_delay(delay)
-    history = History(
-        table._periods, table._clock, table._dated, table._weights, table._arrivals, wait
-    )
-    fits = history.schedule(horizon, refit_every, score_last)
-    linear = choice.is_linear(learner)
-    defaults = lineup.default_memories(history.timeline) + ["predictive"] * linear
-    field, base = lineup.choose_agents(agents, baseline, defaults)
-    notices += cautions.about_labels(table, history, [fit.at for fit in fits])
-    model = choice.bind(learner, table, history, fits[0].at)
-    notices += [*model.notices, *cautions.about_the_walk(model, history, field, fits, score_last)]
-    blender = None
-    if any(isinstance(agent.memory, Predictive) for agent in field):
-        blender = Blender(table, history, experts_for(table, history, horizon, linear))
-        notices += [] if linear else [cautions.cost_of_blending(blender, field, fits)]
-    announce(notices)
+    settings = Settings.among(locals())
+    return run(dataset_of(open_table(table)), settings).result
 
-    walking = {
-        "horizon": horizon,
-        "delay": wait and str(wait),
-        "refit_every": refit_every,
-        "score_last": score_last,
+
+@dataclass(frozen=True)
+class Finished:
+    """A result, with the agent that it advises and that policy's last state."""
+
+    result: BacktestResult
+    entrants: Mapping[str, Entrant]
+    lane: Lane
+    walk: Walk
+
+
+def run(dataset: Dataset, settings: Settings) -> Finished:
+    setup = Setup.of(dataset, settings)
+    notices = [*setup.history.dataset.notices, *setup.notices]
+    walk = Walk.plan(setup, notices)
+    announce(notices := [for_caller(text) for text in (*notices, *cautions.before_the_walk(walk))])
+
+    periods = updating.period_digests(setup.history)
+    fixed = _fixed(walk, digest(*(own for _, own in periods)).hex())
+    extent = {"agents": {entrant.name: fingerprint(entrant.identity) for entrant in walk.entrants}}
+    with open_store(settings.out, "backtest", fixed, updating.FREE * settings.update) as store:
+        last = updating.last_run(store)
+        _check_agents(store, settings, extent["agents"])
+        if last and settings.update:
+            updating.check_overlap(store, last, dict(periods))
+        fits = walk.run(store, f"{__version__} {fixed['learner']} {settings.binding()}")
+
+        analysis = Analysis(walk)
+        notices += map(for_caller, cautions.after_the_walk(walk, analysis.has_intervals))
+        steps = updating.step_digests(walk, fits)
+        bookkeeping = {"fixed": fixed, "extent": extent, "periods": periods, "steps": steps}
+        record = analysis.record(_recorded(walk), notices, bookkeeping)
+        # Without --update the rows are the last run's, and its account of earlier ones still holds.
+        news = last and last.update
+        if settings.update:
+            news = updating.describe_update(last, record, walk, fits)
+        record = msgspec.structs.replace(record, update=news)
+        result = result_of(record, analysis.frames(), analysis.timings(fits), _call(walk), store)
+        if settings.update:
+            store.keep_only(CELLS, fits.cells)
+    if settings.fail_on_change and news and news.changed:
+        raise updating.PolicyChanged(result)
+    lane = walk.lanes[walk.phases[analysis.choice.cadence][analysis.choice.agent][0]]
+    return Finished(result, {entrant.name: entrant for entrant in walk.entrants}, lane, walk)
+
+
+def _check_agents(store: Store, settings: Settings, agents: dict[str, str]) -> None:
+    """In an update, the default agents follow the table, and older digests mean nothing."""
+    if settings.update and (last := store.finished()):
+        before = last["run"]["extent"]["agents"]
+        kept = before if settings.agents is None else before.keys() & agents.keys()
+        trusted = settings.agents is not None and last["version"] == __version__
+        agents = agents if trusted else agents | {name: before[name] for name in kept}
+    store.check_extent({"agents": agents})
+
+
+def _walking(walk: Walk) -> dict[str, object]:
+    settings, delay = walk.setup.settings, walk.setup.history.queue.delay
+    return {
+        "horizon": settings.horizon,
+        "delay": delay and str(delay),
+        "refit_every": walk.cadences[0] if len(walk.cadences) == 1 else list(walk.cadences),
+        "score_last": settings.score_last,
     }
-    fixed = {
-        "data": {**table._settings(), "digest": fingerprint(table)},
-        "learner": {"model": describe(learner), "digest": fingerprint(learner)},
-        "metric": {
-            "name": scoring.name,
-            "clip": clip,
-            "greater is better": scoring.greater_is_better,
-            "digest": fingerprint(scoring.pooled if scoring.task is None else None),
+
+
+def _fixed(walk: Walk, content: str) -> dict[str, Any]:
+    """What makes this run the same as another."""
+    setup, settings, metric = walk.setup, walk.setup.settings, walk.setup.metrics[0]
+    as_of = {} if walk.as_of is None or settings.update else {"as_of": float(walk.as_of)}
+    return {
+        "data": {**setup.history.dataset.settings(), "digest": fingerprint(content, as_of)},
+        "learner": {
+            "model": describe(setup.learner),
+            "digest": fingerprint(setup.learner, settings.fit_params),
         },
-        "baseline": base.name,
-        **walking,
+        "metric": {
+            "name": metric.name,
+            "clip": settings.clip,
+            "greater is better": metric.greater_is_better,
+            "digest": fingerprint(metric.identity),
+        },
+        "baseline": walk.entrants[walk.baseline].name,
+        **settings.binding(),
+        **_walking(walk),
     }
-    extent = {"agents": {agent.name: fingerprint(agent.memory) for agent in field}}
-    with (
-        open_store(out, "backtest", fixed) as store,
-        Workers(model, jobs, model.releases_gil, scheduler) as workers,
-    ):
-        store.check_extent(extent)
-        memories = [agent.memory for agent in field]
-        scores = (SummedScores if scoring.losses else PooledScores)(scoring, table, len(field))
-        for period, predicted in walk.predictions(
-            model, history, memories, blender, fits, workers, store, progress
-        ):
-            scores.add(history.periods.rows(period), predicted)
-
-        analysis = Analysis(
-            table, history, fits, field, base, scoring, scores, max(horizon, refit_every)
-        )
-        settings = {
-            "agents": [agent.name for agent in field],
-            "learner": describe(learner),
-            **walking,
-        }
-        data = {
-            "source": table._describe(),
-            **analysis.data(),
-            "settings": {**settings, "clip": clip, "table": table._settings()},
-            "notices": notices + analysis.cautions(),
-            "run": {"fixed": fixed, "extent": extent},
-        }
-        arguments = {
-            "agents": settings["agents"],
-            "baseline": base.name,
-            "metric": scoring.name,
-            **walking,
-        }
-        written = ", ".join(
-            f"{name}={value!r}" for name, value in arguments.items() if value is not None
-        )
-        frames = analysis.frames() | (
-            {"belief": analysis.beliefs(blender.beliefs)} if blender else {}
-        )
-        result = BacktestResult._build(
-            data, frames, f"ra.backtest(table, learner=learner, {written})"
-        )
-        result._write(store)
-    return result
 
 
-def _check_probabilities(learner: Any, metric: Metric) -> None:
-    if (
-        metric.name in ("log_loss", "brier")
-        and not isinstance(learner, str)
-        and not hasattr(learner, "predict_proba")
-    ):
-        raise InputError(
-            f"{metric.name} needs probabilities, and the model has no predict_proba. "
-            "Use --metric error_rate or roc_auc."
-        )
+def _recorded(walk: Walk) -> dict[str, Any]:
+    setup, settings, dataset = walk.setup, walk.setup.settings, walk.setup.history.dataset
+    return {
+        "agents": [entrant.name for entrant in walk.entrants],
+        "learner": describe(setup.learner),
+        "metrics": [metric.name for metric in setup.metrics],
+        **settings.recorded(),
+        **_walking(walk),
+        "as_of": None if walk.as_of is None else dataset.moment(walk.as_of),
+        "fit_params": None if settings.fit_params is None else sorted(settings.fit_params),
+        "clip": settings.clip,
+        "table": dataset.settings(),
+    }
+
+
+def _call(walk: Walk) -> str:
+    """How to repeat the run from Python."""
+    recorded = _recorded(walk)
+    arguments = {
+        "agents": recorded["agents"],
+        "baseline": walk.entrants[walk.baseline].name,
+        "metric": ",".join(recorded["metrics"]),
+        **walk.setup.settings.binding(),
+        **_walking(walk),
+        "as_of": recorded["as_of"],
+    }
+    written = (f"{name}={value!r}" for name, value in arguments.items() if value is not None)
+    return f"ra.backtest(table, learner=learner, {', '.join(written)})"

@@ -1,107 +1,140 @@
-"""The walk-forward loop: fit every memory at every cut-off, then predict period by period."""
+"""Walks every agent at every cadence through the scored periods."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from retadapt._agents.predictive.memory import Predictive
+from retadapt._agents.agent import Agent
 from retadapt._arrays import Array
-from retadapt._backtest.blend.blender import Blender
-from retadapt._backtest.history import Fit, History
-from retadapt._backtest.models.model import Model
-from retadapt._runs.fingerprint import fingerprint
-from retadapt._runs.progress import progress_bar
+from retadapt._backtest.drift import Attribution
+from retadapt._backtest.fits import Fits
+from retadapt._backtest.fold import Lane
+from retadapt._backtest.lineup import Entrant, entrant_for, entrants_for
+from retadapt._backtest.policies.families import family_of
+from retadapt._backtest.policies.policy import Member, Policy
+from retadapt._backtest.policies.pool import Fixed
+from retadapt._backtest.schedule import Schedule, parse_cadences, phases, scored_periods
+from retadapt._backtest.setup import Setup
+from retadapt._backtest.tally import Tally
+from retadapt._errors import InputError
 from retadapt._runs.store import Store
-from retadapt._runs.workers import Workers
-from retadapt._version import __version__
+from retadapt._text import count
 
 
-@dataclass(frozen=True)
-class _Cell:
-    """One memory over consecutive fits. Neither they nor their result depend on the cores."""
+@dataclass
+class Walk:
+    """`phases[c][a]` are the lanes of agent a at cadence c. The first has phase 0.
 
-    key: str
-    memory: Any
-    fits: Sequence[Fit]
-    cost: float
-
-
-def _run_cell(model: Model, cell: _Cell) -> list[Array]:
-    return model.fit(cell.memory, cell.fits)
-
-
-def _fit_all(
-    model: Model,
-    history: History,
-    memories: Mapping[str, Any],
-    fits: Sequence[Fit],
-    workers: Workers,
-    store: Store,
-    progress: bool | None,
-) -> dict[str, dict[int, Array]]:
-    """What the model keeps of each fit, by the memory's key and the period of the fit."""
-    fitted: dict[str, dict[int, Array]] = {key: {} for key in memories}
-    cells = []
-    for key, memory in memories.items():
-        for stored in store.read_cells(key):
-            fitted[key] |= {int(at): array for at, array in stored.items()}
-        for first in range(0, len(fits), model.fits_per_cell):
-            block = fits[first : first + model.fits_per_cell]
-            if any(fit.at not in fitted[key] for fit in block):
-                # Beside its rows, a fit has a fixed cost, here that of four average periods.
-                rows = (history.chunk_weights(memory, block[-1].at) > 0) @ history.chunk_weight
-                cells.append(
-                    _Cell(key, memory, block, len(block) * (rows + 4 * history.chunk_weight.mean()))
-                )
-    if cells:
-        model.prepare()
-    cells.sort(key=lambda cell: cell.fits[0].at)
-    with progress_bar("Fitting", sum(cell.cost for cell in cells), progress) as advance:
-        for index, arrays in workers.run(_run_cell, cells):
-            cell = cells[index]
-            by_fit = {fit.at: array for fit, array in zip(cell.fits, arrays, strict=True)}
-            store.write_cell(
-                cell.key, str(cell.fits[0].at), {str(at): array for at, array in by_fit.items()}
-            )
-            fitted[cell.key] |= by_fit
-            advance(cell.cost)
-    return fitted
-
-
-def predictions(
-    model: Model,
-    history: History,
-    memories: Sequence[Any],
-    blender: Blender | None,
-    fits: Sequence[Fit],
-    workers: Workers,
-    store: Store,
-    progress: bool | None,
-) -> Iterator[tuple[int, Array]]:
-    """Each scored period in order, with every memory's predictions for it.
-
-    The `blender` makes those of a predictive memory. Its pool shares fits with the other memories.
+    `ageing` has the lanes of the corrected baseline, and `ages` how old each lane's model was in
+    each period. After `run`, `lanes` are in their last states.
     """
-    fixed = [memory for memory in memories if not isinstance(memory, Predictive)]
-    needed = [*fixed, *(blender.memories if blender else ())]
-    keys = [fingerprint(__version__, memory) for memory in needed]
-    fitted = _fit_all(
-        model, history, dict(zip(keys, needed, strict=True)), fits, workers, store, progress
-    )
-    places = np.array([list(fitted).index(key) for key in keys])
-    is_fixed = np.array([not isinstance(memory, Predictive) for memory in memories])
-    for fit in fits:
-        served = model.predict([by_fit[fit.at] for by_fit in fitted.values()], fit)
-        recipe = blender.recipe(fit.at) if blender else None
-        first = history.periods.bounds[fit.serves.start]
-        for period in fit.serves:
-            rows = slice(*history.periods.bounds[period : period + 2] - first)
-            predicted = np.empty((len(memories), *served[0, rows].shape))
-            predicted[is_fixed] = served[places[: len(fixed)], rows]
-            if blender and recipe:
-                predicted[~is_fixed] = blender.serve(
-                    recipe, period, served[places[len(fixed) :], rows]
-                )
-            yield period, predicted
+
+    setup: Setup
+    entrants: Sequence[Entrant]
+    baseline: int
+    cadences: Sequence[int]
+    periods: range
+    as_of: float | None
+    lanes: list[Lane] = field(default_factory=list)
+    beliefs: list[dict[str, float]] = field(default_factory=list)
+    attribution: Attribution | None = None
+
+    @classmethod
+    def plan(cls, setup: Setup, notices: list[str]) -> "Walk":
+        settings, queue, dataset = setup.settings, setup.history.queue, setup.history.dataset
+        as_of = None if settings.as_of is None else dataset.clock_of(settings.as_of)
+        periods = scored_periods(queue, settings.horizon, settings.score_last, _stop(setup, as_of))
+        cadences = parse_cadences(settings.refit_every, dataset.periods.span)
+        if max(cadences) > len(periods):
+            too_long = (
+                f"A cadence of {count(max(cadences), 'period')} is longer than the history, which "
+                f"has {len(periods):,} to score. Give --refit-every no more than that"
+            )
+            # One count alone is a way to ask how a model does if it is never retrained.
+            if not str(settings.refit_every).isdecimal():
+                raise InputError(f"{too_long}.")
+            notices.append(f"{too_long}, or the model is never retrained.")
+        if settings.refit_cost is not None and not setup.metrics[0].is_sum:
+            raise InputError(
+                f"A cost needs a metric that is a sum over rows, and {setup.metrics[0].name} is "
+                "not. Put one such as mse, mae or log_loss first in --metric, or leave out "
+                "--refit-cost."
+            )
+        entrants, baseline = entrants_for(
+            settings.agents, settings.baseline, setup.problem, queue.timeline, notices
+        )
+        return cls(setup, entrants, baseline, cadences, periods, as_of)
+
+    def __post_init__(self) -> None:
+        policies, rarest = [entrant.policy for entrant in self.entrants], max(self.cadences)
+        self.phases = [[[self._lane(p, every, 0)] for p in policies] for every in self.cadences]
+        for every, by_agent in zip(self.cadences, self.phases, strict=True):
+            for policy, lanes in zip(policies, by_agent, strict=True):
+                lanes += [
+                    self._lane(policy, every, p) for p in phases(every, min(self.cadences))[1:]
+                ]
+        self.ageing: list[int] = []
+        if len(self.cadences) > 1:
+            agent = Agent(self.entrants[self.baseline].memory, correct=True)
+            corrected = entrant_for(agent, self.setup.problem, self.setup.history.queue.timeline)
+            same = [a for a, e in enumerate(self.entrants) if e.identity == corrected.identity]
+            self.ageing = (
+                self.phases[self.cadences.index(rarest)][same[0]]
+                if same
+                else [
+                    self._lane(corrected.policy, rarest, p)
+                    for p in phases(rarest, min(self.cadences))
+                ]
+            )
+        self.explained = self._lanes_to_explain()
+        names = [entrant.name for entrant in self.entrants]
+        self.tally = Tally(self.setup, self.periods, names, self.baseline, self.as_of)
+        self.ages: Array = np.zeros((len(self.periods), len(self.lanes)), int)
+
+    def run(self, store: Store, salt: str) -> Fits:
+        setup, horizon = self.setup, self.setup.problem.horizon
+        believers = sorted(
+            range(len(self.entrants)), key=lambda a: self.entrants[a].family != "predictive"
+        )
+        if self.explained:
+            name = self.entrants[self.explained[0]].name
+            self.attribution = Attribution(setup.history, family_of(setup.problem), name)
+        with setup.fold(self.lanes, self.periods, store, salt) as (fold, fits):
+            for index, period in enumerate(self.periods):
+                issue = fold.issue(at := period - horizon + 1)
+                self.ages[index] = [at - lane.fitted[0] for lane in fold.lanes if lane.fitted]
+                held = (fold.lanes[a].policy.beliefs(fold.lanes[a].state) for a in believers)
+                self.beliefs.append(dict(next(filter(None, held), {})))
+                for served in fold.serve(issue, period):
+                    self.tally.add(served)
+                    if self.attribution and self.explained and not served.block.start:
+                        predicted, base = served.predictions[list(self.explained)]
+                        self.attribution.add(served, base, predicted)
+                fits.release(period)
+        self.lanes = fold.lanes
+        return fits
+
+    def _lane(self, policy: Policy[object] | Policy[None], every: int, phase: int) -> int:
+        first = self.periods.start - self.setup.problem.horizon + 1
+        self.lanes.append(Lane.start(policy, self.setup.problem, Schedule(first, every, phase)))
+        return len(self.lanes) - 1
+
+    def _lanes_to_explain(self) -> tuple[int, int] | None:
+        """The first agent that corrects a model, and that model alone."""
+        for agent, lane in enumerate(self.lanes[: len(self.entrants)]):
+            if member := next((m for m in lane.members if m.correction and m.memory), None):
+                alone = Member(member.memory, member.time, catches_up=member.catches_up)
+                return agent, self._lane(Fixed("", "", alone), self.cadences[0], 0)
+        return None
+
+
+def _stop(setup: Setup, as_of: float | None) -> int:
+    """The period after the last that has a label due."""
+    queue, dataset = setup.history.queue, setup.history.dataset
+    if as_of is None:
+        return queue.now
+    for period in reversed(range(np.searchsorted(dataset.periods.starts, as_of))):
+        if queue.due(queue.stamps(period, dataset.read(period)), as_of).any():
+            return period + 1
+    raise InputError("No label is due by --as-of. Check it, and the delay.")

@@ -1,19 +1,26 @@
-"""The `backtest` command."""
+"""The `backtest` command, whose options are its settings."""
 
+import inspect
 from typing import Annotated, Any
 
 import typer
 
 import retadapt as ra
+from retadapt._backtest.settings import Flag, Settings
 from retadapt._cli import shell
-from retadapt._cli.options import Jobs, Json, Out, Scheduler, option, reads_a_table
-
-Agents = Annotated[
-    str | None, option("Such as jtl,window:4,decay:2. See 'retadapt list'.", "A,B,…")
-]
+from retadapt._cli.options import Json, option, reads_a_table
 
 
-@reads_a_table
+def _parameter(name: str, default: object, flag: Flag) -> inspect.Parameter:
+    names = [flag.spelling or f"--{name.replace('_', '-')}"]
+    declared = option(flag.help, flag.metavar, flag.panel, *names)
+    kind: Any = flag.kind
+    annotation = Annotated[kind | None, declared]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
+
+
 def backtest(
     source: Annotated[
         str,
@@ -22,70 +29,36 @@ def backtest(
         ),
     ],
     table: dict[str, Any],
-    agents: Agents = None,
-    baseline: Annotated[
-        str | None, option("Your current policy; jtl (all history) by default.", "AGENT")
-    ] = None,
-    learner: Annotated[
-        str | None, option("ridge, logistic, boosting, forest, or module:factory.", "NAME")
-    ] = None,
-    metric: Annotated[
-        str | None,
-        option(
-            "mse, mae, wape, log_loss, brier, error_rate, roc_auc, average_precision, or "
-            "module:function.",
-            "NAME",
-        ),
-    ] = None,
-    greater_is_better: Annotated[
-        bool | None,
-        typer.Option(
-            "--greater-is-better/--lower-is-better",
-            help="For a metric of your own; found if absent.",
-            show_default=False,
-        ),
-    ] = None,
-    clip: Annotated[
-        float | None, option("The least probability that log loss counts; 0.001 by default.", "P")
-    ] = None,
-    horizon: Annotated[int, option("Predict this many periods ahead; 1 by default.", "N")] = 1,
-    delay: Annotated[
-        str | None, option("Labels arrive this long after their rows, such as 30d.", "SPAN")
-    ] = None,
+    *,
     label_time: Annotated[
-        str | None, option("The column that says when each label arrived.", "COL")
+        str | None, option("The column that says when each label arrived.", "COL", "Late labels")
     ] = None,
-    weight: Annotated[str | None, option("The column of row weights.", "COL")] = None,
-    group: Annotated[str | None, option("A column to break the results down by.", "COL")] = None,
-    refit_every: Annotated[int, option("Refit only every N periods.", "N")] = 1,
-    score_last: Annotated[int | None, option("Score only the last N periods.", "N")] = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    out: Out = None,
+    weight: Annotated[str | None, option("The column of row weights.", "COL", "Table")] = None,
+    group: Annotated[
+        str | None, option("A column to break the results down by.", "COL", "Table")
+    ] = None,
     as_json: Json = False,
+    **settings: Any,
 ) -> None:
-    """How much history should the next model be trained on?"""
+    """What should the model train on, and how often?"""
+    changes = []
 
-    def call() -> Any:
+    def call() -> "ra.BacktestResult":
         from retadapt._studies.study import open_table
 
-        return ra.backtest(
-            open_table(
-                source, {**table, "weight": weight, "group": group, "label_time": label_time}
-            ),
-            agents=agents,
-            baseline=baseline,
-            learner=learner,
-            metric=metric,
-            greater_is_better=greater_is_better,
-            clip=clip,
-            horizon=horizon,
-            delay=delay,
-            refit_every=refit_every,
-            score_last=score_last,
-            jobs=jobs,
-            scheduler=scheduler,
-            out=out,
-        )
+        roles = {"weight": weight, "group": group, "label_time": label_time}
+        try:
+            return ra.backtest(open_table(source, table | roles), **settings)
+        except ra.PolicyChanged as change:
+            changes.append(change)
+            return change.result
 
-    shell.run(call, as_json, out)
+    shell.run(call, as_json, settings["out"])
+    if changes:
+        raise typer.Exit(3)
+
+
+_flags = [_parameter(*setting) for setting in Settings.flags()]
+_source, _table, *_own, _ = inspect.signature(backtest).parameters.values()
+backtest.__dict__["__signature__"] = inspect.Signature([_source, _table, *_flags, *_own])
+backtest = reads_a_table(backtest)

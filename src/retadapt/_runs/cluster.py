@@ -1,5 +1,6 @@
 """Runs jobs on a Dask cluster."""
 
+import os
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -99,6 +100,18 @@ class Cluster:
     def _drop(self, name: str) -> None:
         with suppress(Exception):  # The cluster may be gone, and that error is the one to report.
             self._client.unregister_worker_plugin(name)
+
+
+def workers_see(scheduler: Any, files: Sequence[str]) -> bool:
+    """Whether every worker has these files under the same paths, and of the same sizes."""
+    with ExitStack() as stack:
+        client = scheduler if isinstance(scheduler, Client) else _connect(scheduler, stack)
+        seen = client.run(_sizes, files, on_error="ignore")
+    return bool(seen) and all(sizes == _sizes(files) for sizes in seen.values())
+
+
+def _sizes(files: Sequence[str]) -> list[int | None]:
+    return [os.path.getsize(file) if os.access(file, os.R_OK) else None for file in files]
 
 
 def _connect(address: Any, stack: ExitStack) -> Any:

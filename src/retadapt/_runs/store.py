@@ -5,8 +5,8 @@ import json
 import os
 import shutil
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,24 +20,33 @@ from retadapt._version import __version__
 FORMAT = 1
 RESULT, IDENTITY = "result.json", "run.json"
 _LOCK, _PARTIAL, _DIVERGED = ".lock", ".partial", ".diverged"
-_CLUTTER = {_LOCK, _DIVERGED, ".DS_Store", "Thumbs.db", "lost+found"}
+# A whole result that is on its way to the folder's own names.
+_NEXT = ".next"
+_CLUTTER = {_LOCK, _DIVERGED, _NEXT, ".DS_Store", "Thumbs.db", "lost+found"}
 
 
 class Store:
     """Cells and results of one run. With no folder, it keeps nothing.
 
-    `fixed` is what makes a run this run. Its `extent` (agents, durations, seeds) may grow.
+    `fixed` is what makes a run this run. Its `extent` (agents, durations, seeds) may grow. A run
+    that continues another names what is `free` to differ, and may follow any version.
     """
 
-    def __init__(self, folder: Path | None, kind: str, fixed: Mapping[str, Any]) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Path | None, kind: str, fixed: Mapping[str, Any], free: Collection[str] = ()
+    ) -> None:
+        self.folder, self._free = folder, free
         self._identity = {"format": FORMAT, "kind": kind, "version": __version__}
         self._identity["fixed"] = json.loads(json.dumps(fixed))
 
-    def finished_extent(self) -> dict[str, Any]:
+    def finished(self) -> dict[str, Any] | None:
+        """The folder's result, if it has one."""
         if self.folder is None or not (self.folder / RESULT).exists():
-            return {}
-        return dict(read_json(self.folder / RESULT)["run"]["extent"])
+            return None
+        return read_json(self.folder / RESULT)
+
+    def finished_extent(self) -> dict[str, Any]:
+        return dict(result["run"]["extent"]) if (result := self.finished()) else {}
 
     def check_extent(self, extent: Mapping[str, Any]) -> None:
         """Refuses to replace a finished result by one that lacks or alters a part of it."""
@@ -45,25 +54,36 @@ class Store:
             now = extent[what]
             if isinstance(before, int):
                 if now < before:
-                    raise self._refusal(f"a run with more {what} ({before})")
+                    raise self.refusal(f"a run with more {what} ({before})")
             elif lacking := [name for name in before if name not in now]:
-                raise self._refusal(
-                    f"a run with {what} that this one lacks ({listing(lacking, 4)})"
-                )
+                raise self.refusal(f"a run with {what} that this one lacks ({listing(lacking, 4)})")
             elif changed := [name for name in before if now[name] != before[name]]:
-                raise self._refusal(
-                    f"another run: among its {what}, {listing(changed)} has changed"
-                )
+                raise self.refusal(f"another run: among its {what}, {listing(changed)} has changed")
+
+    def cell_names(self, key: str) -> list[str]:
+        paths = (self.folder / "cells" / key).glob("*.npz") if self.folder else ()
+        return sorted(path.stem for path in paths)
+
+    def read_cell(self, key: str, name: str) -> dict[str, Array]:
+        """A damaged cell is empty, and so is run again."""
+        assert self.folder is not None
+        try:
+            with np.load(self.folder / "cells" / key / f"{name}.npz", allow_pickle=False) as arrays:
+                return dict(arrays)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return {}
 
     def read_cells(self, key: str) -> Iterator[dict[str, Array]]:
-        """Every finished cell of that key. A damaged one is passed over, and so is run again."""
-        for path in sorted((self.folder / "cells" / key).glob("*.npz")) if self.folder else ():
-            try:
-                with np.load(path, allow_pickle=False) as arrays:
-                    cell = dict(arrays)
-            except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-                continue
-            yield cell
+        """Every finished cell of that key."""
+        return filter(None, (self.read_cell(key, name) for name in self.cell_names(key)))
+
+    def keep_only(self, key: str, names: Collection[str]) -> None:
+        """Deletes the other cells, which the finished result no longer needs."""
+        for path in list(self.folder.glob("cells/*/*.npz")) if self.folder else ():
+            if path.parent.name != key or path.stem not in names:
+                path.unlink()
+                with suppress(OSError):  # It goes with its last cell.
+                    path.parent.rmdir()
 
     def write_cell(self, key: str, name: str, arrays: Mapping[str, Any]) -> None:
         if self.folder:
@@ -72,18 +92,33 @@ class Store:
             self.write({f"cells/{key}/{name}.npz": content.getvalue()})
 
     def write(self, files: Mapping[str, bytes]) -> None:
-        """Writes all files in full before any takes its name, which they do in the given order."""
+        """Writes all files in full before any takes its name.
+
+        A result's files become the folder's all at once, so that a run which is stopped leaves
+        either the earlier result or the new one.
+        """
         if self.folder is None:
             return
-        if not (self.folder / IDENTITY).exists():
+        if not (self.folder / IDENTITY).exists() or (RESULT in files and self._free):
             files = {IDENTITY: json.dumps(self._identity, indent=1).encode(), **files}
-        drafts = {name: self.folder / f".{index}{_PARTIAL}" for index, name in enumerate(files)}
+        staging = self.folder / f"{_NEXT}{_PARTIAL}"
+        drafts = {
+            name: staging / name if RESULT in files else self.folder / f".{index}{_PARTIAL}"
+            for index, name in enumerate(files)
+        }
         try:
+            if RESULT in files:
+                shutil.rmtree(staging, ignore_errors=True)
+                staging.mkdir()
             for name, content in files.items():
                 with open(drafts[name], "wb") as file:
                     file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
+            if RESULT in files:
+                os.replace(staging, self.folder / _NEXT)
+                self._finish_moving()
+                return
             for name, draft in drafts.items():
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 os.replace(draft, self.folder / name)
@@ -95,6 +130,15 @@ class Store:
         finally:
             for draft in drafts.values():
                 draft.unlink(missing_ok=True)
+            if RESULT in files:
+                shutil.rmtree(staging, ignore_errors=True)
+
+    def _finish_moving(self) -> None:
+        assert self.folder is not None
+        if (moving := self.folder / _NEXT).exists():
+            for path in sorted(moving.iterdir(), key=lambda path: path.name == RESULT):
+                os.replace(path, self.folder / path.name)
+            moving.rmdir()
 
     def _check_owner(self) -> bool:
         """Whether the folder holds only what another run left as it diverged, which may go.
@@ -105,47 +149,63 @@ class Store:
         if not (self.folder / IDENTITY).exists():
             names = sorted(path.name for path in self.folder.iterdir())
             if others := [n for n in names if n not in _CLUTTER and not n.endswith(_PARTIAL)]:
-                raise self._refusal(f"other files ({listing(others, 3)})")
+                raise self.refusal(f"other files ({listing(others, 3)})")
             return False
         stored = read_json(self.folder / IDENTITY)
         if stored["kind"] != self._identity["kind"]:
-            raise self._refusal(f"a run of {stored['kind']}")
-        if stored.get("version") != __version__:
-            raise self._refusal(
+            raise self.refusal(f"a run of {stored['kind']}")
+        same_version = stored.get("version") == __version__
+        if not (same_version or self._free):
+            raise self.refusal(
                 f"a run by retadapt {stored.get('version')}, and this is {__version__}"
             )
-        differences = list(_differences(stored.get("fixed"), self._identity["fixed"], ""))
+        # Digests are comparable only within a version.
+        differences = list(
+            _differences(stored.get("fixed"), self._identity["fixed"], "", self._free, same_version)
+        )
         if differences and not (self.folder / _DIVERGED).exists():
-            raise self._refusal("another run: " + "; ".join(differences[:4]))
+            raise self.refusal("another run: " + "; ".join(differences[:4]))
         return bool(differences)
 
-    def _refusal(self, holds: str) -> InputError:
-        return InputError(
-            f"{self.folder} holds {holds}. Nothing was changed. Choose another folder for --out."
-        )
+    def refusal(self, holds: str) -> InputError:
+        way_out = "Choose another folder for --out."
+        if self._identity["kind"] == "backtest" and not self._free:
+            way_out += " To continue a backtest on grown or revised data, add --update."
+        return InputError(f"{self.folder} holds {holds}. Nothing was changed. {way_out}")
 
 
-def _differences(there: Any, here: Any, name: str) -> Iterator[str]:
+def _differences(
+    there: object, here: object, name: str, free: Collection[str], digests: bool
+) -> Iterator[str]:
     if isinstance(there, dict) and isinstance(here, dict):
         found = [
             difference
             for key in dict.fromkeys([*there, *here])
-            if key != "digest"
-            for difference in _differences(there.get(key), here.get(key), f"{name} {key}".strip())
+            if key != "digest" and (inner := f"{name} {key}".strip()) not in free
+            for difference in _differences(there.get(key), here.get(key), inner, free, digests)
         ]
         yield from found
-        if not found and there.get("digest") != here.get("digest"):
+        changed = digests and there.get("digest") != here.get("digest")
+        if changed and not found and f"{name} digest" not in free:
             yield f"the content of the {name} has changed"
     elif there != here:
-        short = len(f"{there}{here}") < 80
+        short = len(f"{there}{here}") < 160
         yield f"{name} is {there!r} there and {here!r} here" if short else f"{name} differs"
+
+
+def current(folder: Path, name: str) -> Path:
+    """Where that file of the folder's latest result is, even if its run stopped as it ended."""
+    return moving if (moving := folder / _NEXT / name).exists() else folder / name
 
 
 @contextmanager
 def open_store(
-    out: str | os.PathLike[str] | None, kind: str, fixed: Mapping[str, Any]
+    out: str | os.PathLike[str] | None,
+    kind: str,
+    fixed: Mapping[str, Any],
+    free: Collection[str] = (),
 ) -> Iterator[Store]:
-    store = Store(None if out is None else Path(out).expanduser(), kind, fixed)
+    store = Store(None if out is None else Path(out).expanduser(), kind, fixed, free)
     if store.folder is None:
         yield store
         return
@@ -154,8 +214,9 @@ def open_store(
         store.folder.mkdir(parents=True, exist_ok=True)
         store._check_owner()
         lock.acquire(blocking=False)
+        store._finish_moving()
     except Timeout:
-        raise store._refusal("a run in progress") from None
+        raise store.refusal("a run in progress") from None
     except OSError as error:
         raise InputError(
             f"Cannot use {store.folder} as a folder for results: {error.strerror}."

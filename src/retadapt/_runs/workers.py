@@ -27,11 +27,20 @@ class Workers:
     """Calls `job(shared, item)` for many items. Each worker gets `shared` once.
 
     Numerical libraries are held to one thread, since their sums depend on how work is split.
+    Work that is `brief` is not worth starting processes for, and is done here.
     """
 
-    def __init__(self, shared: Any, jobs: int | None, threads: bool, scheduler: Any = None) -> None:
+    def __init__(
+        self,
+        shared: Any,
+        jobs: int | None,
+        threads: bool,
+        scheduler: Any = None,
+        brief: bool = False,
+    ) -> None:
         self._shared, self._threads, self._scheduler = shared, threads, scheduler
         self._jobs = cpu_count() if jobs in (None, -1) else whole("jobs", jobs, 1, 4096)
+        self._jobs = 1 if brief else self._jobs
         self._stack = ExitStack()
         self._pool: Any = None
 

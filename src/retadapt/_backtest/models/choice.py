@@ -1,21 +1,24 @@
 """From a name or an estimator to a model that suits the table."""
 
-from typing import Any
+from typing import cast
 
-from retadapt._backtest.history import History
+from retadapt._backtest.adapter import Adapter, Objective, columns_named_by
+from retadapt._backtest.models.estimator import EstimatorFitter, Model
 from retadapt._backtest.models.logistic import Logistic
-from retadapt._backtest.models.model import Model
+from retadapt._backtest.models.model import Fitter
 from retadapt._backtest.models.ridge import Ridge
+from retadapt._backtest.settings import Settings
 from retadapt._errors import InputError, one_of
 from retadapt._studies.catalogue import MODELS
-from retadapt._tables.table import Table
+from retadapt._tables.dataset import Dataset
+from retadapt._tables.periods import Span
 from retadapt._user_code import call_factory, describe
 
 LINEAR = {"ridge": "regression", "logistic": "classification"}
 _ENDINGS = {"regression": "Regressor", "classification": "Classifier"}
 
 
-def resolve(learner: Any, task: str) -> Any:
+def resolve(learner: str | Model | None, task: str) -> str | Model:
     """A built-in's name, or the user's estimator."""
     if learner is None:
         return "ridge" if task == "regression" else "logistic"
@@ -23,7 +26,7 @@ def resolve(learner: Any, task: str) -> Any:
         learner = call_factory(learner) if ":" in learner else one_of("learner", learner, MODELS)
     if isinstance(learner, str):
         suits = LINEAR.get(learner, task)
-    elif isinstance(learner, type) or not (hasattr(learner, "fit") and hasattr(learner, "predict")):
+    elif isinstance(learner, type) or not _has_methods(learner):
         raise InputError(
             f"{describe(learner)} is not an estimator. Give an object with fit and predict, such "
             "as Ridge()."
@@ -43,28 +46,54 @@ def resolve(learner: Any, task: str) -> Any:
     return learner
 
 
-def is_linear(learner: Any) -> bool:
-    return isinstance(learner, str) and learner in LINEAR
-
-
-def bind(
-    learner: Any, table: Table, history: History, first_fit: int, deployed: bool = False
-) -> Model:
-    if is_linear(learner):
-        return (Ridge if learner == "ridge" else Logistic)(table, history, deployed)
-    from retadapt._backtest.models.estimator import EstimatorModel
-
-    built_in = isinstance(learner, str)
-    return EstimatorModel(
-        _trees(learner, table.task) if built_in else learner, table, history, first_fit, built_in
+def _has_methods(learner: object) -> bool:
+    """Asked of the class too, since a stack shows `predict` only once it is fitted."""
+    return all(
+        hasattr(learner, name) or hasattr(type(learner), name) for name in ("fit", "predict")
     )
 
 
-def _trees(name: str, task: str) -> Any:
+def is_linear(learner: str | Model) -> bool:
+    return isinstance(learner, str) and learner in LINEAR
+
+
+def fitter_for(
+    learner: str | Model, dataset: Dataset, settings: Settings
+) -> tuple[Fitter, Dataset, Objective | None]:
+    """With the table as the model reads it, and what the model minimises."""
+    if is_linear(learner):
+        given = {"--validation": settings.validation, "fit_params": settings.fit_params}
+        if unused := [name for name, value in given.items() if value]:
+            raise InputError(
+                f"The learner {learner} has no use for {unused[0]}. Leave it out, or choose a "
+                "boosted model with --learner."
+            )
+        return Ridge() if learner == "ridge" else Logistic(), dataset, None
+    validation = settings.validation and Span.parse(settings.validation, "validation span")
+    if validation and validation.dated and not dataset.dated:
+        raise InputError(
+            f"A validation span of {validation} needs dates. Name them with --time, or count "
+            "rows, as in --validation 500rows."
+        )
+    estimator = _trees(learner, dataset.task) if isinstance(learner, str) else learner
+    dataset = dataset.with_columns(columns_named_by(estimator))
+    adapter = Adapter(
+        estimator,
+        dataset.schema,
+        dataset.classes,
+        inputs=settings.inputs,
+        fit_params=settings.fit_params,
+        validation=bool(validation),
+        built_in=isinstance(learner, str),
+    )
+    return EstimatorFitter(adapter, validation or None), dataset, adapter.objective
+
+
+def _trees(name: str, task: str) -> Model:
     from sklearn import ensemble
 
     ending = _ENDINGS[task]
     if name == "boosting":
         # Early stopping would hold out random rows, and only once a memory passes 10,000.
-        return getattr(ensemble, f"HistGradientBoosting{ending}")(early_stopping=False)
-    return getattr(ensemble, f"RandomForest{ending}")(min_samples_leaf=5)
+        return cast(Model, getattr(ensemble, f"HistGradientBoosting{ending}")(early_stopping=False))
+    return cast(Model, getattr(ensemble, f"RandomForest{ending}")(min_samples_leaf=5))

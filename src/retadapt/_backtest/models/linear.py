@@ -1,72 +1,160 @@
-"""What ridge and logistic share: coefficients over a layout that holds no statistic of the rows."""
+"""What every linear model here shares: an encoding of the features, and coefficients over it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.special import softmax
 
 from retadapt._arrays import Array
-from retadapt._backtest.history import Fit, History, as_indices
-from retadapt._tables.columns import Columns
-from retadapt._tables.design import Design
-from retadapt._tables.table import Table
+from retadapt._backtest.history import History, digest
+from retadapt._backtest.models.model import Batch, Fit, Fitter, Parts
 
-Link = Callable[[Array, Array], Array]
-
-
-@dataclass(frozen=True)
-class LinearPredictor:
-    design: Design
-    fitted: Array
-    link: Link
-
-    def predict(self, columns: Columns) -> Array:
-        matrix = replace(self.design, features=columns.features).matrix(slice(None), columns.size)
-        predictions: Array = self.link(matrix, self.fitted[None])[0]
-        return predictions
+COEFFICIENTS = "coefficients"
+# Weights can be so large that a penalty of 1 is lost in rounding. This share of them is not.
+LEAST_PENALTY = 1e-10
 
 
-class LinearModel:
-    fits_per_cell = 16
-    releases_gil = True
-    link: Link
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """Columns [1, standardised numbers, place in time, known levels]. A gap counts as the mean."""
 
-    def __init__(self, table: Table, history: History, deployed: bool) -> None:
-        # New rows may have gaps where the training rows had none.
-        self._design = table._design(every_gap=deployed)
-        self._y, self._history = table._y, history
-        self.notices: list[str] = []
-        self._moments = np.zeros((len(history.chunk_period), 3, len(self._design.origin)))
+    centre: Array
+    inverse_scale: Array
+    levels: tuple[Array, ...]
+    clip: float | None = None
 
-    def prepare(self) -> None:
-        for chunk in range(len(self._moments)):
-            rows = self._history.chunk(chunk)
-            matrix = self._design.matrix(rows, len(as_indices(rows)))
-            self._moments[chunk] = self._design.moments(matrix)
-            self._absorb(chunk, rows, matrix)
-        ready = self._history.chunk_ready
-        self._known = np.zeros((len(self._history.periods) + 2, *self._moments.shape[1:]))
-        np.add.at(self._known, ready, self._moments)
-        np.cumsum(self._known, axis=0, out=self._known)
+    @cached_property
+    def firsts(self) -> Array:
+        """Where each category's columns begin, and then the width."""
+        return 1 + len(self.centre) + np.cumsum([0, *map(len, self.levels)])
 
-    def fit(self, memory: Any, fits: Sequence[Fit]) -> list[Array]:
-        raise NotImplementedError
+    @property
+    def width(self) -> int:
+        return int(self.firsts[-1])
 
-    def predict(self, fitted: Sequence[Array], fit: Fit) -> Array:
-        rows = self._history.served_rows(fit)
-        return type(self).link(self._design.matrix(rows, rows.stop - rows.start), np.stack(fitted))
+    def columns_of(self, codes: Array) -> list[Array]:
+        """For each category, each row's column; the width, for a level that is not known."""
+        return [
+            table[np.minimum(own, len(table) - 1)]
+            for table, own in zip(self._tables, codes, strict=True)
+        ]
 
-    def deploy(self, memory: Any, at: int) -> LinearPredictor:
-        (fitted,) = self.fit(memory, [Fit(at, range(0))])
-        layout = replace(
-            self._design, features=tuple(f.without_rows() for f in self._design.features)
-        )
-        return LinearPredictor(layout, fitted, type(self).link)
+    def standardised(self, numbers: Array) -> Array:
+        scaled = numbers - self.centre[: len(numbers), None]
+        scaled *= self.inverse_scale[: len(numbers), None]
+        if np.isnan(scaled.sum()):
+            scaled[np.isnan(scaled)] = 0
+        return scaled if self.clip is None else np.clip(scaled, -self.clip, self.clip, out=scaled)
 
-    def _absorb(self, chunk: int, rows: Any, matrix: Array) -> None:
-        raise NotImplementedError
+    def apply(self, coefficients: Array, batch: Batch) -> Array:
+        """One row of values for each row of `coefficients`."""
+        numbers = batch.columns.numbers
+        values: Array = coefficients[:, 1 : 1 + len(numbers)] @ self.standardised(numbers)
+        place = np.atleast_1d((batch.place - self.centre[-1]) * self.inverse_scale[-1])
+        values += coefficients[:, :1] + coefficients[:, [1 + len(numbers)]] * place
+        for columns in self.columns_of(batch.columns.codes):
+            values += coefficients.take(columns, axis=1, mode="clip") * (columns < self.width)
+        return values
 
-    def _scaling(self, at: int | list[int]) -> Array:
-        """The encoding as it could be known at that fit, the same for every memory."""
-        return self._design.scaling(self._known[at])
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_tables"}
+
+    @cached_property
+    def _tables(self) -> list[Array]:
+        tables = []
+        for first, codes in zip(self.firsts, self.levels, strict=False):
+            tables.append(table := np.full(codes.max(initial=-1) + 2, self.width))
+            table[codes] = first + np.arange(len(codes))
+        return tables
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """A value kept within `bounds`, or one logit for each of the `classes` among `outputs`."""
+
+    at: int
+    encoding: Encoding
+    coefficients: Array
+    bounds: tuple[float, float]
+    classes: Array
+    outputs: int
+
+    def predict(self, batch: Batch) -> Array:
+        return predict_together([self], batch)[0]
+
+
+def predict_together(models: Sequence[Linear], batch: Batch) -> Array:
+    """Models by rows by outputs, for models that were fitted at one moment."""
+    first = models[0]
+    values = first.encoding.apply(np.vstack([model.coefficients for model in models]), batch)
+    if not len(first.classes):
+        return np.clip(values, *first.bounds, out=values)[:, :, None]
+    shares = np.zeros((len(models), batch.columns.size, first.outputs))
+    shares[:, :, first.classes] = softmax(values.reshape(len(models), -1, shares.shape[1]), 1).mT
+    return shares
+
+
+class LinearFitter(Fitter):
+    """The encoding comes from all usable rows, and is the same for every memory."""
+
+    def bind(self, history: History) -> None:
+        super().bind(history)
+        self._encodings: dict[int, Encoding] = {}
+        self._contexts: dict[int, bytes] = {}
+
+    def encoding(self, at: int) -> Encoding:
+        if (found := self._encodings.get(at)) is None:
+            usable = self.history.usable(at)
+            scale = np.where(usable.deviations > 0, usable.deviations, np.inf)
+            found = Encoding(np.nan_to_num(usable.means), 1 / scale, usable.levels)
+            self._encodings = {**dict(list(self._encodings.items())[-64:]), at: found}
+        return found
+
+    def identity(self, fit: Fit) -> bytes:
+        history, at = self.history, fit.training.at
+        if at not in self._contexts:
+            usable = history.queue.chunks.ready <= at
+            places = history.places[history.queue.chunks.period[usable]]
+            self._contexts[at] = digest(
+                history.chunk_digests[usable], places, history.levels_digest(at)
+            )
+        return self._contexts[at] + history.content(fit.training) + bytes([fit.time])
+
+    def parts(self, fit: Fit) -> list[str]:
+        return [COEFFICIENTS]
+
+    def restore(self, fit: Fit, parts: Parts) -> Linear:
+        at, classes = fit.training.at, self.history.dataset.classes
+        usable, outputs = self.history.usable(at), 1 if classes is None else len(classes)
+        bounds = (float(usable.low), float(usable.high))
+        return Linear(at, self.encoding(at), parts[COEFFICIENTS], bounds, usable.classes, outputs)
+
+    def scaling(self, at: int, time: bool) -> Array:
+        """The map from `raw_columns` to the encoding's columns before its levels."""
+        encoding, gapped = self.encoding(at), np.flatnonzero(self.history.usable(at).gapped)
+        inverse = encoding.inverse_scale * np.r_[np.ones(len(encoding.centre) - 1), time]
+        shift = (encoding.centre - np.nan_to_num(np.r_[self.history.origin, 0])) * inverse
+        size = 1 + len(inverse)
+        matrix = np.zeros((size + len(gapped), size))
+        matrix[np.arange(size), np.arange(size)] = np.r_[1, inverse]
+        matrix[0, 1:] = -shift
+        matrix[size + np.arange(len(gapped)), 1 + gapped] = shift[gapped]
+        return matrix
+
+
+def raw_columns(
+    numbers: Array, origin: Array, place: float | Array, gapped: Array, out: Array
+) -> None:
+    """Writes [1, numbers, place, flags of gaps], which hold no statistic of any row.
+
+    A number is taken from its origin, and is 0 in a gap. Filling and standardising are then linear
+    maps of these columns, so sums over them serve every later moment.
+    """
+    size = len(numbers)
+    out[0], out[1 + size] = 1, place
+    np.subtract(numbers, origin[:, None], out=out[1 : 1 + size])
+    for flag, column in enumerate(gapped, 2 + size):
+        out[flag] = gaps = np.isnan(out[1 + column])
+        out[1 + column, gaps] = 0

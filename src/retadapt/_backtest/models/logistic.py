@@ -1,139 +1,263 @@
 """Logistic regression by Newton's method, each fit starting from the one before."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy import sparse
+from scipy.linalg import block_diag
 
 from retadapt._arrays import Array
-from retadapt._backtest.history import Fit, History
-from retadapt._backtest.models.linear import LinearModel
+from retadapt._backtest.history import History, digest
+from retadapt._backtest.models.linear import COEFFICIENTS, LEAST_PENALTY, LinearFitter, raw_columns
+from retadapt._backtest.models.model import STATE, Fit, Job, Parts
+from retadapt._backtest.queue import Stamps, Training
 from retadapt._learners import likelihood
-from retadapt._tables.table import Table
+from retadapt._tables import limits
 
 _CERTAIN = 1e30
 # Rows this much lighter than the heaviest cannot move a fit, and a long decay has many.
 _NEGLIGIBLE = 1e-10
 # In nats of total loss: a hundredth of a standard error. Small fits can afford less.
 _TOLERANCE = 1e-4
+_DENSE_LEVELS = 400
+# Rows of later fits are encoded with the present one's, up to this many cells more.
+_READ_AHEAD = 2**23
 
 
 @dataclass(frozen=True)
 class _Solution:
-    """Coefficients of the standardised columns, for the classes present."""
+    """Coefficients for the classes present, over the columns of the encoding at its moment."""
 
+    training: Training
     classes: Array
     beta: Array
     hessian: Array
-    chunk_weights: Array
 
 
-class Logistic(LinearModel):
+@dataclass(frozen=True)
+class _Matrix:
+    """Consecutive periods' raw columns, then their 0/1 columns for the levels known at `at`."""
+
+    at: int
+    periods: range
+    x: Array
+    y: Array
+    weights: Array | None
+    stamps: Stamps
+
+
+class Logistic(LinearFitter):
     """Minimises Σ w logloss + ½‖β‖², over the classes that the memory holds."""
 
-    fits_per_cell = 128  # The first of each starts cold, and costs as much as ten others.
+    def bind(self, history: History) -> None:
+        super().bind(history)
+        limits.check(
+            "encoded columns", 1 + len(history.origin), limits.ENCODED_COLUMNS, "Use --drop."
+        )
+        self.chained = sum(map(len, history.dataset.schema.levels.values())) <= _DENSE_LEVELS
+        # The first of a chain starts cold, and costs as much as ten others.
+        self.fits_per_job = 128 if self.chained else 1
 
-    def __init__(self, table: Table, history: History, deployed: bool) -> None:
-        super().__init__(table, history, deployed)
-        assert table._classes is not None
-        self._classes = len(table._classes)
+    def identity(self, fit: Fit) -> bytes:
+        return digest(super().identity(fit), self.chained)
 
-    @staticmethod
-    def link(matrix: Array, fitted: Array) -> Array:
-        logits = (fitted @ matrix.T).mT
-        shares: Array = expit(logits) if logits.shape[2] == 1 else softmax(logits, axis=2)
-        return shares
+    def run(self, job: Job) -> Iterator[Parts]:
+        if not self.chained:
+            yield from ({COEFFICIENTS: self._sparse_fit(fit)} for fit in job.fits)
+            return
+        last = None if job.after is None else self._resumed(job.after, job.start)
+        trainings, matrix = [_trimmed(fit.training) for fit in job.fits], None
+        for index, (fit, training) in enumerate(zip(job.fits, trainings, strict=True)):
+            matrix = self._matrix_for(trainings[index:], matrix, last)
+            classes, last = self._solve(training, fit.time, matrix, last)
+            parts = {COEFFICIENTS: self._logits(training.at, classes, last and last.beta)}
+            if index >= len(job.fits) - 2:  # Next week's run goes on from one of these.
+                parts[STATE] = last.hessian if last else np.zeros(0)
+            yield parts
 
-    def prepare(self) -> None:
-        self._x = np.empty((len(self._y), self._design.width))
-        self._mass = np.zeros((len(self._moments), self._classes))
-        super().prepare()
+    def _resumed(self, fit: Fit, parts: Parts) -> _Solution | None:
+        logits, known = parts[COEFFICIENTS], self.history.usable(fit.training.at).classes
+        present = logits[:, 0] > -_CERTAIN
+        if present.sum() < 2:
+            return None
+        beta = logits[present][int(present.sum() == 2) :]
+        return _Solution(_trimmed(fit.training), known[present], beta, parts[STATE])
 
-    def _absorb(self, chunk: int, rows: Any, matrix: Array) -> None:
-        weights = self._history.weights
-        self._x[rows] = matrix
-        self._mass[chunk] = np.bincount(
-            self._y[rows], None if weights is None else weights[rows], self._classes
+    def _logits(self, at: int, classes: Array, beta: Array | None) -> Array:
+        """A row for each class known at that moment. Of two present, the first has logit 0."""
+        known = self.history.usable(at).classes
+        logits, rows = np.zeros((len(known), self.encoding(at).width)), np.isin(known, classes)
+        logits[~rows, 0] = -_CERTAIN
+        if beta is not None:
+            logits[np.flatnonzero(rows)[-len(beta) :]] = beta
+        return logits
+
+    def _matrix_for(
+        self, coming: Sequence[Training], held: _Matrix | None, last: _Solution | None
+    ) -> _Matrix:
+        """One that serves the first of the fits and the `last`, and if it can, some later ones."""
+        history, at = self.history, coming[0].at
+        needed = [coming[0], *([last.training] if last else [])]
+        first, stop = min(t.periods[0] for t in needed), max(t.periods[-1] for t in needed) + 1
+        if held and first in held.periods and stop - 1 in held.periods and self._alike(held.at, at):
+            return held
+        encoding, gapped = self.encoding(at), np.flatnonzero(history.usable(at).gapped)
+        width, bounds = encoding.width + len(gapped), history.queue.periods.bounds
+        most = bounds[stop] + _READ_AHEAD // width
+        for later in coming[1:]:
+            if bounds[later.periods[-1] + 1] > most or not self._alike(later.at, at):
+                break
+            stop = max(stop, later.periods[-1] + 1)
+        size = bounds[stop] - bounds[first]
+        limits.check_fits_in_memory(
+            2 * 8 * size * (width + 4),
+            "One logistic fit on this much history",
+            "Name only short windows in --agents and --baseline, or use fewer columns.",
+        )
+        x, labels, weights, stamps = np.zeros((size, width)), [], [], []
+        for period in range(first, stop):
+            rows = history.dataset.read(period)
+            own = x[bounds[period] - bounds[first] : bounds[period + 1] - bounds[first]]
+            numbers = rows.columns.numbers
+            raw_columns(numbers, history.origin, history.places[period], gapped, own.T)
+            for columns in encoding.columns_of(rows.columns.codes):
+                known = np.flatnonzero(columns < encoding.width)
+                own[known, columns[known] + len(gapped)] = 1
+            labels.append(rows.y)
+            weights.append(rows.weights)
+            stamps.append(history.queue.stamps(period, rows))
+        own_weights = np.concatenate(weights) if history.dataset.weighted else None
+        return _Matrix(
+            at, range(first, stop), x, np.concatenate(labels), own_weights, Stamps.concat(stamps)
         )
 
-    def fit(self, memory: Any, fits: Sequence[Fit]) -> list[Array]:
-        fitted, last = [], None
-        for fit in fits:
-            weights = self._history.chunk_weights(memory, fit.at)
-            weights[weights < _NEGLIGIBLE * weights.max()] = 0
-            classes, scaling = np.flatnonzero(weights @ self._mass), self._scaling(fit.at)
-            logits = np.zeros((self._classes, self._design.width))
-            logits[:, 0] = np.where(np.isin(np.arange(self._classes), classes), 0, -_CERTAIN)
-            if len(classes) > 1:
-                last = self._solve(
-                    weights,
-                    classes,
-                    scaling,
-                    last if last and np.array_equal(last.classes, classes) else None,
-                )
-                logits[classes[-len(last.beta) :]] = last.beta @ scaling.T
-            fitted.append(logits[1:] - logits[:1] if self._classes == 2 else logits)
-        return fitted
+    def _alike(self, earlier: int, later: int) -> bool:
+        """Whether two moments have the same columns. Those only grow."""
+        one, other = self.history.usable(earlier), self.history.usable(later)
+        same_levels = self.encoding(earlier).width == self.encoding(later).width
+        return same_levels and np.array_equal(one.gapped, other.gapped)
 
     def _solve(
-        self, chunk_weights: Array, classes: Array, scaling: Array, last: _Solution | None
-    ) -> _Solution:
-        outputs, width = len(classes) if len(classes) > 2 else 1, self._design.encoded
-        codes = np.zeros(self._classes, dtype=np.int64)
-        codes[classes] = np.arange(len(classes))
-        penalty = np.r_[0.0, np.ones(width - 1)]
-        lift = np.kron(np.eye(outputs), scaling)
-        # Softmax is blind to a common shift of its intercepts, so its Hessian needs a floor.
-        floor = np.diag(
-            np.tile(penalty, outputs) + 1e-9 * (chunk_weights @ self._history.chunk_weight)
-        )
+        self, training: Training, time: bool, matrix: _Matrix, last: _Solution | None
+    ) -> tuple[Array, _Solution | None]:
+        queue, at = self.history.queue, training.at
 
-        def data(weights: Array) -> tuple[Array, Array, Array]:
-            rows, row_weights = self._history.training_set(weights)
-            return self._x[rows], codes[self._y[rows]], row_weights
+        def rows_of(by_row: Array, span: slice) -> tuple[Array, Array, Array]:
+            held = slice(None) if by_row.all() else np.flatnonzero(by_row)
+            return matrix.x[span][held], matrix.y[span][held], by_row[held]
+
+        def span_of(first: int, final: int) -> slice:
+            bounds = queue.periods.bounds
+            return slice(*bounds[[first, final + 1]] - bounds[matrix.periods.start])
+
+        def weights_of(held: Training, span: slice) -> Array:
+            own = None if matrix.weights is None else matrix.weights[span]
+            return queue.row_weights(held, matrix.stamps.take(span), own)
+
+        span = span_of(training.periods[0], training.periods[-1])
+        x, y, weights = rows_of(weights_of(training, span), span)
+        present = np.bincount(y) > 0
+        classes, codes = np.flatnonzero(present), present.cumsum() - 1
+        if len(classes) < 2:
+            return classes, None
+        labels = y if present.all() else codes[y]
+        outputs, width = len(classes) if len(classes) > 2 else 1, self.encoding(at).width
+        top = self.scaling(at, time)
+        scaling = block_diag(top, np.eye(width - top.shape[1])) if width > top.shape[1] else top
+        total, lift = weights.sum(), np.kron(np.eye(outputs), scaling) if outputs > 1 else scaling
+        penalty = np.r_[0.0, np.full(width - 1, max(1, 10 * LEAST_PENALTY * total))]
+        # Softmax is blind to a common shift of its intercepts, so its Hessian needs a floor.
+        floor = np.diag(np.tile(penalty, outputs) + 1e-9 * total)
 
         def bend(x: Array, weights: Array, beta: Array) -> Array:
-            matrix: Array = lift.T @ likelihood.hessian(x, weights, beta @ scaling.T) @ lift
-            return matrix
-
-        x, labels, weights = data(chunk_weights)
+            return np.asarray(lift.T @ likelihood.hessian(x, weights, beta @ scaling.T) @ lift)
 
         def objective(beta: Array) -> tuple[float, Array]:
             loss, gradient = likelihood.loss_and_gradient(x, labels, weights, beta @ scaling.T)
             return loss + float(np.sum(penalty * beta**2)) / 2, gradient @ scaling + penalty * beta
 
         start, guess = np.zeros((outputs, width)), None
-        if last is not None:
-            start = last.beta
+        if last is not None and np.array_equal(last.classes, classes):
+            start, curvature = self._widened(last, at)
             # Most memories are the last one, scaled, plus a new period and less an old one.
-            both = (chunk_weights > 0) & (last.chunk_weights > 0)
-            ratio = np.median(chunk_weights[both] / last.chunk_weights[both]) if both.any() else 0
-            change = chunk_weights - ratio * last.chunk_weights
-            change[np.abs(change) < 1e-6 * chunk_weights.max()] = 0
-            if (
-                np.abs(change) @ self._history.chunk_weight
-                < 0.3 * chunk_weights @ self._history.chunk_weight
-            ):
-                guess, pull = ratio * (last.hessian - floor) + floor, (1 - ratio) * penalty * start
-                for sign in (1, -1):
-                    if (part := np.maximum(sign * change, 0)) @ self._history.chunk_weight:
-                        part_x, part_labels, part_weights = data(part)
-                        guess += sign * bend(part_x, part_weights, start)
-                        gradient = likelihood.loss_and_gradient(
-                            part_x, part_labels, part_weights, start @ scaling.T
-                        )[1]
-                        pull += sign * gradient @ scaling
+            before, after = queue.chunk_weights(last.training), queue.chunk_weights(training)
+            both = (after > 0) & (before > 0)
+            ratio = np.median(after[both] / before[both]) if both.any() else 0
+            change = np.abs(after - ratio * before)
+            change[change < 1e-6 * after.max()] = 0
+            if change @ queue.chunks.weight < 0.3 * after @ queue.chunks.weight:
+                guess, pull = ratio * curvature + floor, (1 - ratio) * penalty * start
+                for period in np.unique(queue.chunks.period[change > 0]):
+                    span = span_of(period, period)
+                    moved = weights_of(training, span) - ratio * weights_of(last.training, span)
+                    for sign in (1, -1):
+                        if (part := np.maximum(sign * moved, 0)).any():
+                            part_x, part_y, part = rows_of(part, span)
+                            guess += sign * bend(part_x, part, start)
+                            gradient = likelihood.loss_and_gradient(
+                                part_x, codes[part_y], part, start @ scaling.T
+                            )[1]
+                            pull += sign * gradient @ scaling
                 if _is_positive_definite(guess):
                     start = start - np.linalg.solve(guess, pull.ravel()).reshape(start.shape)
                 else:
                     guess = None
-        tolerance = _TOLERANCE * min(1.0, weights.max(), weights.sum() / 10_000)
+        usual = max(1.0, total / len(weights) / 1000)
+        tolerance = _TOLERANCE * usual * min(1.0, weights.max(), total / 10_000)
         beta, hessian = likelihood.newton(
             objective, lambda b: bend(x, weights, b) + floor, start, tolerance, guess
         )
-        return _Solution(classes, beta, hessian, chunk_weights)
+        return classes, _Solution(training, classes, beta, hessian - floor)
+
+    def _widened(self, last: _Solution, at: int) -> tuple[Array, Array]:
+        """Its coefficients and Hessian, with zeros for levels that have appeared since."""
+        old, new = self.encoding(last.training.at), self.encoding(at)
+        if old.width == new.width:
+            return last.beta, last.hessian
+        levels = zip(new.firsts, new.levels, old.levels, strict=False)
+        kept = np.hstack(
+            [np.arange(new.firsts[0]), *(f + np.searchsorted(n, o) for f, n, o in levels)]
+        )
+        beta = np.zeros((len(last.beta), new.width))
+        hessian = np.zeros((beta.size, beta.size))
+        flat = (new.width * np.arange(len(beta))[:, None] + kept).ravel()
+        beta[:, kept], hessian[np.ix_(flat, flat)] = last.beta, last.hessian
+        return beta, hessian
+
+    def _sparse_fit(self, fit: Fit) -> Array:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        at, sample = fit.training.at, self.history.gather(_trimmed(fit.training))
+        rows, encoding = sample.rows, self.encoding(at)
+        if len(classes := np.unique(rows.y)) < 2:
+            return self._logits(at, classes, None)
+        places = self.history.places[sample.stamps.period]
+        numbers = encoding.standardised(np.vstack([rows.columns.numbers, places]))
+        numbers[-1] *= fit.time
+        columns = np.array(encoding.columns_of(rows.columns.codes)) - encoding.firsts[0]
+        # A level that the memory lacks has a coefficient of 0, and is left out of the search.
+        held, slots = np.unique(columns.T.ravel(), return_inverse=True)
+        starts = np.arange(0, columns.size + 1, len(columns))
+        x = sparse.hstack(
+            [numbers.T, sparse.csr_array((np.ones(len(slots)), slots, starts))], "csr"
+        )
+        strength = max(1, 10 * LEAST_PENALTY * sample.weights.sum())
+        model = LogisticRegression(C=1 / strength, solver="newton-cg", tol=1e-6)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.fit(x, rows.y, sample_weight=sample.weights)
+        beta = np.zeros((len(model.coef_), encoding.width))
+        beta[:, np.r_[: encoding.firsts[0], encoding.firsts[0] + held]] = np.c_[
+            model.intercept_, model.coef_
+        ]
+        return self._logits(at, classes, beta)
+
+
+def _trimmed(training: Training) -> Training:
+    kept = training.weights >= _NEGLIGIBLE * training.weights.max()
+    return replace(training, periods=training.periods[kept], weights=training.weights[kept])
 
 
 def _is_positive_definite(matrix: Array) -> bool:

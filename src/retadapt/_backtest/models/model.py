@@ -1,37 +1,115 @@
-"""What the walk-forward loop needs of a model."""
+"""What the fold needs of a kind of model."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Protocol
+
+import numpy as np
 
 from retadapt._arrays import Array
-from retadapt._backtest.history import Fit
-from retadapt._tables.columns import Columns
+from retadapt._backtest.history import History
+from retadapt._backtest.queue import Selection, Training
+from retadapt._tables.columns import Columns, Rows
+
+# A chained fit keeps under this name what the next one starts from.
+STATE = "state"
+MOST_SAMPLED = 5000
+Parts = Mapping[str, Array]
+
+
+@lru_cache(maxsize=256)
+def sampled(size: int, most: int) -> Array:
+    """At most so many of a period's rows. A smaller sample lies within every larger one."""
+    if size <= most:
+        return np.arange(size)
+    drawn = np.random.default_rng(0).choice(size, min(size, MOST_SAMPLED), replace=False)
+    return np.sort(drawn[:most])
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows to predict. In a backtest they are those `rows` of that `period`."""
+
+    columns: Columns
+    place: float | Array
+    period: int = -1
+    rows: Selection = field(default_factory=lambda: slice(None))
 
 
 class Predictor(Protocol):
     """A fitted model that holds no training rows."""
 
-    def predict(self, columns: Columns) -> Array:
-        """Rows by outputs: a value, the second class's probability, or every class's."""
+    def predict(self, batch: Batch) -> Array:
+        """Rows by outputs: a value, or every class's probability."""
         ...
 
 
-class Model(Protocol):
-    """A kind of model, bound to a table and its history."""
+@dataclass
+class Fit:
+    """A model to fit, and how many rows of which periods it must then predict."""
 
-    fits_per_cell: int
-    releases_gil: bool
-    notices: list[str]
+    training: Training
+    time: bool
+    memory: str
+    key: str = ""
+    wanted: dict[int, int] = field(default_factory=dict)
+    parent: "Fit | None" = None
 
-    def prepare(self) -> None:
-        """Work that all cells share."""
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "parent": None}
 
-    def fit(self, memory: Any, fits: Sequence[Fit]) -> list[Array]:
-        """For each fit, a plain array from which `predict` gets the periods that it serves."""
-        ...
 
-    def predict(self, fitted: Sequence[Array], fit: Fit) -> Array:
-        """Memories by rows by outputs."""
-        ...
+@dataclass(frozen=True)
+class Job:
+    """Fits for one worker. A chain may start `after` a fit whose parts are `start`."""
 
-    def deploy(self, memory: Any, at: int) -> Predictor: ...
+    fits: Sequence[Fit]
+    after: Fit | None = None
+    start: Parts = field(default_factory=dict)
+
+
+class Fitter(ABC):
+    """A kind of model. It watches `History` being read, and is then bound to it.
+
+    A fit must depend on what `identity` covers and on nothing else, so that an update that reuses
+    it equals a fresh run.
+    """
+
+    releases_gil = True
+    takes_weights = True
+    takes_time = True
+    # Whether each fit of a memory starts from the one before.
+    chained = False
+    fits_per_job = 1
+    history: History
+
+    def __init__(self) -> None:
+        self.notices: list[str] = []
+
+    def observe(self, history: History, period: int, rows: Rows) -> None:  # noqa: B027
+        """Is shown each chunk once, in order."""
+
+    def bind(self, history: History) -> None:
+        self.history = history
+
+    @abstractmethod
+    def identity(self, fit: Fit) -> bytes: ...
+
+    @abstractmethod
+    def parts(self, fit: Fit) -> list[str]:
+        """The names of the arrays from which `restore` makes the fit's predictor."""
+
+    @abstractmethod
+    def run(self, job: Job) -> Iterator[Parts]:
+        """Each fit's parts in turn."""
+
+    @abstractmethod
+    def restore(self, fit: Fit, parts: Parts) -> Predictor:
+        """It need predict only what the fit wanted."""
+
+    def train(self, fit: Fit) -> Predictor:
+        """A predictor for any rows."""
+        (parts,) = self.run(Job([fit]))
+        return self.restore(fit, parts)

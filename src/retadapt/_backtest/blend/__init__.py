@@ -1,1 +1,0 @@
-"""The `predictive` agent of `backtest`: many memories, blended by their past errors."""

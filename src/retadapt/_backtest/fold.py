@@ -1,0 +1,257 @@
+"""The fold over periods, from which a backtest, its update and a deployed model all come.
+
+At each moment `issue` delivers the labels that have arrived, and makes from them all that is needed
+to predict. `serve` then predicts a period with it, and holds the forecasts until their labels come.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from retadapt._arrays import Array
+from retadapt._backtest.corrections import fit_correction
+from retadapt._backtest.forecasts import Forecaster, forecast
+from retadapt._backtest.history import History, blocks
+from retadapt._backtest.models.model import MOST_SAMPLED, Batch, Predictor, sampled
+from retadapt._backtest.policies.families import family_of
+from retadapt._backtest.policies.policy import (
+    Correction,
+    Feedback,
+    Member,
+    Policy,
+    Problem,
+    policy_name,
+)
+from retadapt._backtest.queue import LabelQueue, Stamps
+from retadapt._backtest.recent import OF_ERRORS, OF_TARGETS, Recent, Samples, sample_size
+from retadapt._backtest.schedule import Schedule
+from retadapt._errors import InputError
+from retadapt._tables.columns import Rows
+from retadapt._tables.times import NEVER
+
+
+class Source(NamedTuple):
+    """One model: what it trains on, by a key and as a member that names it, and when."""
+
+    key: Hashable
+    time: bool
+    at: int
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """Forecasts whose labels are not in yet."""
+
+    feedback: Feedback[Any]
+    stamps: Stamps
+
+    def take(self, rows: Array) -> "Waiting":
+        part = self.feedback
+        values = part.rows[rows], part.y[rows], part.weights[rows], part.forecasts[:, rows]
+        return Waiting(Feedback(part.period, *values, part.state), self.stamps.take(rows))
+
+
+@dataclass(frozen=True)
+class Lane:
+    """A policy on a schedule, with all its state. `fitted` has the moment of the models in use:
+    those that keep to the cadence, and those that catch up."""
+
+    policy: Policy[Any]
+    members: Sequence[Member]
+    schedule: Schedule
+    state: Any
+    waiting: tuple[Waiting, ...] = ()
+    fitted: tuple[int, int] | None = None
+    retrainings: int = 0
+
+    @classmethod
+    def start(cls, policy: Policy[Any], problem: Problem, schedule: Schedule) -> "Lane":
+        members = list(policy.members(problem))
+        if not members or not all(isinstance(member, Member) for member in members):
+            raise InputError(f"The policy {policy_name(policy)} must list one Member or more.")
+        if not problem.takes_time and any(member.time for member in members):
+            raise InputError(
+                f"The time cannot reach this model's last step, and {policy_name(policy)} needs it."
+            )
+        return cls(policy, members, schedule, policy.init(problem))
+
+    def scheduled(self, queue: LabelQueue, at: int) -> "Lane":
+        """With the models that are in use at the next moment."""
+        fitted = self.fitted
+        if fitted is None or self.schedule.is_due(at):
+            fitted = at, at
+        elif any(member.catches_up for member in self.members):
+            doubled = queue.usable_count(at) >= 2 * queue.usable_count(fitted[1])
+            fitted = fitted[0], at if doubled else fitted[1]
+        if fitted == self.fitted:
+            return self
+        state = self.state, self.waiting, fitted, self.retrainings + 1
+        return Lane(self.policy, self.members, self.schedule, *state)
+
+    def source(self, member: Member) -> Source | None:
+        if member.memory is None or self.fitted is None:
+            return None
+        memory = member.memory
+        key = memory if isinstance(memory, Hashable) and _hashes(memory) else id(memory)
+        return Source(key, member.time, self.fitted[member.catches_up])
+
+
+def _hashes(memory: object) -> bool:
+    try:
+        hash(memory)
+    except TypeError:  # A frozen dataclass that holds an array.
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class Issue:
+    """All that predicts one period: the forecasters, and each lane's places among them."""
+
+    forecasters: Sequence[Forecaster]
+    lanes: Sequence[tuple[Policy[Any], Any, list[int]]]
+
+    def predict(self, batch: Batch) -> tuple[Array, Array]:
+        """The forecasts, and the predictions: lanes by rows by outputs."""
+        forecasts = forecast(self.forecasters, batch)
+        predictions = np.empty((len(self.lanes), *forecasts.shape[1:]))
+        for own, (policy, state, places) in zip(predictions, self.lanes, strict=True):
+            predicted = np.asarray(policy.predict(state, forecasts[places]))
+            if predicted.shape != own.shape:
+                raise InputError(
+                    f"The policy {policy_name(policy)} must predict an array of rows by outputs, "
+                    f"here {own.shape}, and gave {predicted.shape}."
+                )
+            own[:] = predicted
+        if not np.isfinite(predictions.sum()):
+            lane = int(np.argmin(np.isfinite(predictions).all(axis=(1, 2))))
+            raise InputError(
+                f"The predictions of {policy_name(self.lanes[lane][0])} are not finite."
+            )
+        return forecasts, predictions
+
+
+@dataclass(frozen=True)
+class Served:
+    """Some rows of a period, which are its `block`, with every lane's predictions."""
+
+    period: int
+    block: slice
+    rows: Rows
+    stamps: Stamps
+    predictions: Array
+
+
+@dataclass
+class Fold:
+    """`models` gives a member's fitted model. It is the only way that a model gets in."""
+
+    history: History
+    problem: Problem
+    lanes: list[Lane]
+    models: Callable[[Member, Source], Predictor]
+    _samples: Samples | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        corrected = [m for lane in self.lanes for m in lane.members if m.correction]
+        unaided = any(m.memory is None and m.correction and m.correction.penalty for m in corrected)
+        self._family, self._reach = family_of(self.problem), OF_TARGETS if unaided else OF_ERRORS
+        self._samples = Samples(self.history) if corrected else None
+
+    def needs(self, periods: range) -> Iterator[tuple[Member, Source, int, int]]:
+        """Which model must predict how many rows of which period, so that fits can run ahead."""
+        queue, lanes, sizes = self.history.queue, self.lanes, self.history.queue.periods.sizes
+        for period in periods:
+            at = period - self.problem.horizon + 1
+            lanes = [lane.scheduled(queue, at) for lane in lanes]
+            asked = {
+                (source, member.correction is not None): member
+                for lane in lanes
+                for member in lane.members
+                if (source := lane.source(member))
+            }
+            for (source, corrected), member in asked.items():
+                yield member, source, period, int(sizes[period])
+                earlier = queue.usable_periods(at)[::-1][:OF_ERRORS].tolist() if corrected else []
+                for age, past in enumerate(earlier):
+                    yield member, source, past, min(int(sizes[past]), sample_size(age))
+
+    def issue(self, at: int) -> Issue:
+        usable = self.history.usable(at)
+        bounds = (0.0, 1.0) if self.problem.classes else (float(usable.low), float(usable.high))
+        self.lanes = [
+            self._informed(lane.scheduled(self.history.queue, at), at, bounds)
+            for lane in self.lanes
+        ]
+        recent = self._samples.recent(at, self._reach) if self._samples else Recent([])
+        forecasters: list[Forecaster] = []
+        places: dict[tuple[Source | None, Correction | None], int] = {}
+        errors: dict[int, Array] = {}
+
+        def place(member: Member, source: Source | None) -> int:
+            if (source, member.correction) not in places:
+                model, adjustment = source and self.models(member, source), None
+                if member.correction:
+                    if model and id(model) not in errors:
+                        parts = recent.within(OF_ERRORS)
+                        errors[id(model)] = np.vstack([model.predict(part.batch) for part in parts])
+                    adjustment = fit_correction(
+                        member.correction,
+                        recent,
+                        errors.get(id(model)),
+                        self._family,
+                        bounds,
+                        usable.classes,
+                    )
+                places[source, member.correction] = len(forecasters)
+                forecasters.append(Forecaster(model, adjustment))
+            return places[source, member.correction]
+
+        issued = [
+            (lane.policy, lane.state, [place(m, lane.source(m)) for m in lane.members])
+            for lane in self.lanes
+        ]
+        return Issue(forecasters, issued)
+
+    def serve(self, issue: Issue, period: int) -> Iterator[Served]:
+        history = self.history
+        rows = history.dataset.read(period)
+        stamps, sample = history.queue.stamps(period, rows), sampled(len(rows), MOST_SAMPLED)
+        learning = [index for index, (_, state, _) in enumerate(issue.lanes) if state is not None]
+        weights = np.ones(len(sample)) if rows.weights is None else rows.weights[sample]
+        weights = weights * len(rows) / len(sample)
+        teaches = (weights > 0) & (
+            True if rows.arrivals is None else rows.arrivals[sample] != NEVER
+        )
+        sample, weights, kept = sample[teaches], weights[teaches], []
+        for block in blocks(len(rows)):
+            own = rows.take(block)
+            batch = Batch(own.columns, history.places[period], period, block)
+            forecasts, predictions = issue.predict(batch)
+            if learning:
+                inside = sample[slice(*np.searchsorted(sample, [block.start, block.stop]))]
+                kept.append(forecasts[:, inside - block.start])
+            yield Served(period, block, own, stamps.take(block), predictions)
+        if self._samples:
+            self._samples.keep(period, rows)
+        for index in learning if len(sample) else ():
+            lane, (_, state, places) = self.lanes[index], issue.lanes[index]
+            forecasts = np.hstack([part[places] for part in kept])
+            feedback = Feedback(period, sample, rows.y[sample], weights, forecasts, state)
+            waiting = (*lane.waiting, Waiting(feedback, stamps.take(sample)))
+            self.lanes[index] = replace(lane, waiting=waiting)
+
+    def _informed(self, lane: Lane, at: int, bounds: tuple[float, float]) -> Lane:
+        if lane.state is None:
+            return lane
+        arrived, waiting = [], []
+        for held in lane.waiting:
+            ready = self.history.queue.ready(held.stamps) <= at
+            if ready.any():
+                arrived.append((held if ready.all() else held.take(ready)).feedback)
+            if not ready.all():
+                waiting.append(held.take(~ready) if ready.any() else held)
+        state = lane.policy.update(lane.state, arrived, bounds)
+        return replace(lane, state=state, waiting=tuple(waiting))

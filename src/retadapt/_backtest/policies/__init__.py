@@ -1,0 +1,1 @@
+"""Policies: which models to keep, and how their forecasts become one prediction."""

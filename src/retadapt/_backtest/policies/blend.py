@@ -1,0 +1,226 @@
+"""A blend of members, learned from the errors of its own earlier predictions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import nnls
+
+from retadapt._agents.predictive.memory import BELIEFS
+from retadapt._arrays import Array
+from retadapt._backtest.policies.families import Family, bounded, family_of
+from retadapt._backtest.policies.policy import Feedback, Member, Policy, Problem
+from retadapt._stacking import simplex_weights
+
+# The pull towards equal trust, in periods' worth of the experts' disagreement.
+_PULL = 0.3
+# A third of the trust is earned on errors that fade by this much a period.
+_FADING, _FADING_SHARE = 0.7, 1 / 3
+_RECENT, _RECENT_HALF_LIFE = 4, 1.5
+# The mixture's miss is taken over the whole latest period, and over two stretches at its end.
+_TAILS = np.array([np.inf, 1 / 8, 1 / 64])
+
+
+@dataclass(frozen=True)
+class Expert:
+    """A member, and what trusting it says of the future. A `carried` one also gets copies that
+    are moved by its latest errors."""
+
+    member: Member
+    belief: str
+    carried: bool = False
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """A member's forecasts, moved, and stretched by a share of themselves."""
+
+    source: int
+    move: Array
+    stretch: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """The members and their `copies` are mixed by `trust`.
+
+    The mixture is then moved by `amounts` of each of its own latest `misses` and, for classes, of
+    sharpening.
+    """
+
+    family: Family
+    copies: tuple[_Copy, ...]
+    trust: Array
+    misses: Array
+    amounts: Array
+    bounds: tuple[float, float]
+
+    def copied(self, forecasts: Array) -> Array:
+        moved = [
+            self.family.moved(forecasts[copy.source] * (1 + copy.stretch), copy.move)
+            for copy in self.copies
+        ]
+        return bounded(np.array(moved), self.bounds, forecasts)
+
+    def moves(self, mixture: Array) -> Array:
+        constant = [np.broadcast_to(miss, mixture.shape) for miss in self.misses]
+        return np.array([*constant, *self.family.sharpening(mixture)])
+
+    def blend(self, forecasts: Array) -> Array:
+        trust = np.split(self.trust, [len(forecasts)])
+        mixture = np.tensordot(trust[0], forecasts, 1)
+        mixture += np.tensordot(trust[1], self.copied(forecasts), 1)
+        moved = self.family.moved(mixture, np.tensordot(self.amounts, self.moves(mixture), 1))
+        return bounded(moved, self.bounds, forecasts)
+
+
+@dataclass(frozen=True)
+class _Errors:
+    """All that is known of one period: the carried members' forecasts, and the mixture."""
+
+    rows: Array
+    truth: Array
+    weights: Array
+    carried: Array
+    mixture: Array
+
+    def joined(self, other: "_Errors") -> "_Errors":
+        order = np.argsort(rows := np.r_[self.rows, other.rows])
+        return _Errors(
+            rows[order],
+            np.vstack([self.truth, other.truth])[order],
+            np.r_[self.weights, other.weights][order],
+            np.hstack([self.carried, other.carried])[:, order],
+            np.vstack([self.mixture, other.mixture])[order],
+        )
+
+
+@dataclass(frozen=True)
+class BlendState:
+    """The recipe for the coming period, and the sums over past errors that it came from."""
+
+    recipe: _Recipe
+    gram: Array
+    fading_gram: Array
+    pull: Array
+    curvature: Array
+    loss: float
+    periods: frozenset[int]
+    recent: Mapping[int, _Errors]
+
+
+class Blend(Policy[BlendState]):
+    def __init__(self, name: str, label: str, experts: Sequence[Expert]) -> None:
+        self.name, self.label, self._experts = name, label, experts
+        self._carried = [index for index, expert in enumerate(experts) if expert.carried]
+
+    def members(self, problem: Problem) -> list[Member]:
+        return [expert.member for expert in self._experts]
+
+    def init(self, problem: Problem) -> BlendState:
+        family, outputs = family_of(problem), problem.classes or 1
+        sources = self._carried * (1 + family.quadratic)
+        copies = tuple(_Copy(source, np.zeros(outputs)) for source in sources)
+        # Until there are errors to go by, a forecast without the model is not worth a full share.
+        trust = np.array([1 - (e.member.memory is None) / 2 for e in self._experts])
+        trust = np.r_[trust, np.ones(len(copies))]
+        moves, gram = len(_TAILS) + bool(problem.classes), np.zeros((len(trust), len(trust)))
+        misses = np.zeros((len(_TAILS), outputs))
+        recipe = _Recipe(family, copies, trust / trust.sum(), misses, np.zeros(moves), (0, 1))
+        pull, curvature = np.zeros(moves), np.zeros((moves, moves))
+        return BlendState(recipe, gram, gram, pull, curvature, 0.0, frozenset(), {})
+
+    def update(
+        self,
+        state: BlendState,
+        feedback: Sequence[Feedback[BlendState]],
+        bounds: tuple[float, float],
+    ) -> BlendState:
+        for part in feedback:
+            state = self._learned(state, part)
+        recipe = self._recipe(state) if feedback else state.recipe
+        return replace(state, recipe=replace(recipe, bounds=bounds))
+
+    def predict(self, state: BlendState, forecasts: Array) -> Array:
+        return state.recipe.blend(forecasts)
+
+    def beliefs(self, state: BlendState) -> dict[str, float]:
+        held = np.array([e.belief for e in self._experts] + ["trend"] * len(state.recipe.copies))
+        return {belief: float(state.recipe.trust @ (held == belief)) for belief in BELIEFS}
+
+    def _learned(self, state: BlendState, part: Feedback[BlendState]) -> BlendState:
+        used, family, weights = part.state.recipe, state.recipe.family, part.weights
+        truth = family.truth(part.y)
+        experts = np.concatenate([part.forecasts, used.copied(part.forecasts)])
+        mixture = np.tensordot(used.trust, experts, 1)
+        gram, loss = family.stacking(truth, experts, used.trust, weights)
+        pull, curvature = family.along(truth, mixture, used.moves(mixture), weights)
+        before = max(state.periods, default=0)
+        latest = max(before, part.period)
+        errors = _Errors(part.rows, truth, weights, part.forecasts[self._carried], mixture)
+        earlier = state.recent.get(part.period)
+        recent = {**state.recent, part.period: earlier.joined(errors) if earlier else errors}
+        return BlendState(
+            state.recipe,
+            state.gram + gram,
+            _FADING ** (latest - before) * state.fading_gram
+            + _FADING ** (latest - part.period) * gram,
+            state.pull + pull,
+            state.curvature + curvature,
+            state.loss + loss,
+            state.periods | {part.period},
+            {period: recent[period] for period in sorted(recent, reverse=True)[:_RECENT]},
+        )
+
+    def _recipe(self, state: BlendState) -> _Recipe:
+        family, recent = state.recipe.family, list(state.recent.values())
+        last, carried = recent[0], list(enumerate(self._carried))
+        copies = [
+            _Copy(source, family.miss(last.truth, last.carried[index], last.weights))
+            for index, source in carried
+        ]
+        if family.quadratic:
+            copies += [_line_through_errors(source, index, recent) for index, source in carried]
+        ages = np.arange(len(last.truth))[::-1]
+        tails = last.weights * np.exp(-ages / np.maximum(_TAILS * len(ages), 1)[:, None])
+        misses = np.array([family.miss(last.truth, last.mixture, tail) for tail in tails])
+        return _Recipe(family, tuple(copies), _trust(state), misses, _amounts(state), (0, 1))
+
+
+def _trust(state: BlendState) -> Array:
+    size = len(state.gram)
+    disagreement = np.trace(state.gram) / size - state.gram.mean()
+    if not disagreement > 1e-12 * state.gram.mean():
+        return state.recipe.trust
+    pull = _PULL * disagreement / len(state.periods) * np.eye(size)
+    lasting, fading = (simplex_weights(gram + pull) for gram in (state.gram, state.fading_gram))
+    return np.asarray((1 - _FADING_SHARE) * lasting + _FADING_SHARE * fading)
+
+
+def _amounts(state: BlendState) -> Array:
+    """How much of each move to make, from none to all: a ridge fit to past errors."""
+    if not state.loss > 0:
+        return np.zeros(len(state.pull))
+    ridge = np.diag(np.diag(state.curvature) + state.loss) / len(state.periods)
+    root = np.linalg.cholesky((state.curvature + ridge) / state.loss)
+    amounts = nnls(root.T, np.linalg.solve(root, state.pull / state.loss))[0]
+    return np.asarray(np.minimum(amounts, 1))
+
+
+def _line_through_errors(source: int, index: int, recent: Sequence[_Errors]) -> _Copy:
+    """Fitted to a member's recent errors, against what it predicted."""
+    weights = np.concatenate(
+        [
+            part.weights / part.weights.sum() * 0.5 ** (age / _RECENT_HALF_LIFE)
+            for age, part in enumerate(recent)
+        ]
+    )
+    weights /= weights.sum()
+    predicted = np.concatenate([part.carried[index, :, 0] for part in recent])
+    errors = np.concatenate([part.truth[:, 0] for part in recent]) - predicted
+    centre = weights @ predicted
+    offsets = predicted - centre
+    # The errors in the divisor hold back the slope of a member that explains little.
+    spread = weights @ (1.1 * offsets**2 + 0.1 * errors**2)
+    stretch = weights @ (offsets * errors) / (spread or 1)
+    return _Copy(source, np.array([weights @ errors - stretch * centre]), stretch)

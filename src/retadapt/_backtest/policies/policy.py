@@ -1,0 +1,257 @@
+"""What a policy is, and all that it is told. The built-in ones are told no more."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar, cast
+
+from retadapt._agents.memories import Memory
+from retadapt._arrays import Array
+from retadapt._errors import InputError, positive
+
+State = TypeVar("State")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a policy knows before the first period.
+
+    Parameters
+    ----------
+    classes : int
+        How many classes there are; 0 if the target is a number.
+    horizon : int
+        How many periods ahead it predicts.
+    period : float or None
+        The usual length of a period in seconds, if periods follow the calendar.
+    linear : bool
+        Whether the model is the built-in ``ridge`` or ``logistic``, whose fits cost little.
+    takes_time : bool
+        Whether the model can be given the time as a feature.
+    quantile : float or None
+        The quantile that predictions aim at, if they do.
+    power : float or None
+        The power of the Tweedie deviance that they minimise, if they do; 1 for Poisson.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> ra.Problem(classes=2).horizon
+    1
+    """
+
+    classes: int = 0
+    horizon: int = 1
+    period: float | None = None
+    linear: bool = False
+    takes_time: bool = True
+    quantile: float | None = None
+    power: float | None = None
+
+
+@dataclass(frozen=True)
+class Past:
+    """The usable periods at a fit, oldest first, for a memory that goes by more than their age.
+
+    Parameters
+    ----------
+    ago : ndarray
+        The seconds from each one's start to that of the period to be predicted. They are NaN
+        unless periods follow the calendar.
+    profiles : callable
+        Gives, for up to 256 of the newest, an array of periods by [1, targets] by [1, features]:
+        the means and covariances of each period, with features in units of their deviation.
+
+    Examples
+    --------
+    >>> import numpy as np, retadapt as ra
+    >>> def last_two_days(past: ra.Past):
+    ...     return 1.0 * (past.ago <= 2 * 86400)
+    >>> last_two_days(ra.Past(86400.0 * np.array([3, 2, 1]), profiles=lambda: np.ones((3, 2, 1))))
+    array([0., 1., 1.])
+    """
+
+    ago: Array
+    profiles: Callable[[], Array]
+
+
+@dataclass(frozen=True)
+class Correction:
+    """A small linear model of recent errors, fitted again each period.
+
+    Parameters
+    ----------
+    half_life : float
+        The periods over which a row's weight halves.
+    penalty : float, optional
+        The ridge penalty on the features' effects. Without one, the correction uses no features,
+        and moves only the level and, for numbers, the scale.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> ra.Correction(half_life=2, penalty=10)
+    Correction(half_life=2, penalty=10)
+    """
+
+    half_life: float
+    penalty: float | None = None
+
+    def __post_init__(self) -> None:
+        positive("A correction's half-life", self.half_life)
+        if self.penalty is not None:
+            positive("A correction's penalty", self.penalty)
+
+
+@dataclass(frozen=True)
+class Member:
+    """One forecast that a policy asks for. Equal ones are made once, for all who ask.
+
+    Parameters
+    ----------
+    memory : Memory, callable or None
+        What the model trains on: a memory, or a function from a `Past` to a weight for each of its
+        periods. With None there is no model, and the correction starts from a constant.
+    time : bool, default=False
+        Whether the model gets the period's place in time as a feature.
+    correction : Correction, optional
+        What is added to the model's prediction.
+    catches_up : bool, default=False
+        Whether the model is retrained ahead of its cadence once usable history has doubled.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> ra.Member(ra.Window(8), correction=ra.Correction(half_life=1)).time
+    False
+    """
+
+    memory: Memory | Callable[[Past], Array] | None
+    time: bool = False
+    correction: Correction | None = None
+    catches_up: bool = False
+
+    def __post_init__(self) -> None:
+        memory = self.memory
+        if memory is None and self.correction is None:
+            raise InputError("A member needs a memory, a correction or both.")
+        if not (memory is None or hasattr(memory, "weights") or callable(memory)):
+            raise InputError(f"{memory!r} is not a memory. Give one such as Window(4).")
+
+
+@dataclass(frozen=True)
+class Feedback(Generic[State]):
+    """Rows of one period whose labels have just arrived; of a large period, a sample.
+
+    Parameters
+    ----------
+    period : int
+        The period's number. With late labels, a period comes in several parts.
+    rows : ndarray
+        The rows' places in the period, in time order.
+    y : ndarray
+        Their targets, or the numbers of their classes.
+    weights : ndarray
+        Their weights, scaled so that a sample stands for its period.
+    forecasts : ndarray
+        What the members forecast for them, as `Policy.predict` got it.
+    state : object
+        The policy's state when it predicted them.
+
+    Examples
+    --------
+    >>> import numpy as np, retadapt as ra
+    >>> part = ra.Feedback(5, np.arange(2), np.ones(2), np.ones(2), np.zeros((1, 2, 1)), None)
+    >>> (part.forecasts[:, :, 0] - part.y) ** 2 @ part.weights  # each member's squared error
+    array([2.])
+    """
+
+    period: int
+    rows: Array
+    y: Array
+    weights: Array
+    forecasts: Array
+    state: State
+
+
+class Policy(ABC, Generic[State]):
+    """A way to turn models' forecasts into a prediction, for `backtest` and the estimators.
+
+    Subclass it, and name an instance among the agents or as an estimator's memory. The state goes
+    in and comes out: `update` returns a new one and leaves the old as it was.
+
+    Attributes
+    ----------
+    name : str
+        What results call it; by default, its class's name in lower case.
+    label : str
+        The same in plain words, for the report.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> class Halves(ra.Policy[None]):
+    ...     def members(self, problem):
+    ...         return [ra.Member(ra.Window(2)), ra.Member(ra.Decay(8))]
+    ...     def predict(self, state, forecasts):
+    ...         return forecasts.mean(axis=0)
+    >>> ra.backtest("flights", agents=[Halves()], jobs=1).policy.agent
+    'halves'
+    """
+
+    name: str = ""
+    label: str = ""
+
+    @abstractmethod
+    def members(self, problem: Problem) -> Sequence[Member]:
+        """Returns the forecasts that the policy needs for this `problem`."""
+
+    def init(self, problem: Problem) -> State:
+        """Returns the first state for this `problem`. If that is None, `update` is never called."""
+        return cast(State, None)
+
+    def update(
+        self, state: State, feedback: Sequence[Feedback[State]], bounds: tuple[float, float]
+    ) -> State:
+        """Learns from the labels that have arrived. It is called before each period.
+
+        Parameters
+        ----------
+        state : object
+            The state so far.
+        feedback : sequence of Feedback
+            What has arrived since the last call, oldest first. It may be empty.
+        bounds : (float, float)
+            The least and the greatest usable target; 0 and 1 for classes.
+
+        Returns
+        -------
+        object
+            The state with which to predict the coming period.
+        """
+        return state
+
+    @abstractmethod
+    def predict(self, state: State, forecasts: Array) -> Array:
+        """Makes one prediction for each row, which must not depend on the other rows.
+
+        Parameters
+        ----------
+        state : object
+            What `update` last returned.
+        forecasts : ndarray
+            Members by rows by outputs. A number is one output, and classes have a probability each.
+
+        Returns
+        -------
+        ndarray
+            Rows by outputs.
+        """
+
+    def beliefs(self, state: State) -> Mapping[str, float]:
+        """Returns the shares of its trust, by name, in this `state`, for ``to_frame("belief")``."""
+        return {}
+
+
+def policy_name(policy: Policy[State]) -> str:
+    return (policy.name or type(policy).__name__).lower()

@@ -1,0 +1,93 @@
+"""Memories that favour the periods which should resemble the coming one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from retadapt._arrays import Array
+from retadapt._backtest.policies.policy import Past
+
+# A day, a week and a year, in seconds.
+CYCLES = (86400.0, 7 * 86400.0, 365.25 * 86400)
+# The weight, in periods, that is spread over history to fill in what a few periods lack.
+_THIN_SHARE = 0.3
+_THIN_PERIODS = 1200
+
+
+@dataclass(frozen=True)
+class Thin:
+    """The newest periods, over a thin layer of the others."""
+
+    name = "thin"
+
+    def weights(self, ages: Array) -> Array:
+        return _on_thin_layer(0.25**ages)
+
+
+@dataclass(frozen=True)
+class Season:
+    """Periods at the same point of a cycle as the one to be predicted."""
+
+    cycle: float
+    period: float
+    name = "season"
+
+    def __call__(self, past: Past) -> Array:
+        off = np.abs((past.ago + self.cycle / 2) % self.cycle - self.cycle / 2)
+        return _on_thin_layer(np.exp(-0.5 * (off / max(self.period / 2, self.cycle / 16)) ** 2))
+
+
+@dataclass(frozen=True)
+class Alike:
+    """Periods that came `lead` after one which looked like the newest in every way."""
+
+    lead: int
+    name = "alike"
+
+    def __call__(self, past: Past) -> Array:
+        profiles = past.profiles().reshape(len(past.profiles()), -1)
+        spread = profiles.std(axis=0)
+        varied = spread > 1e-9 * np.abs(profiles).max(axis=0)
+        distances = _distances(profiles[:, varied] / spread[varied])[-1]
+        return _by_closeness(len(past.ago), distances[: max(len(distances) - self.lead, 0)])
+
+
+@dataclass(frozen=True)
+class Lags:
+    """Periods at those distances in time at which the features' effects have been most alike."""
+
+    horizon: int
+    name = "lags"
+
+    def __call__(self, past: Past) -> Array:
+        size = len(past.profiles())
+        distances = _distances(past.profiles()[:, 1:].reshape(size, -1))
+        lags = np.abs(np.subtract.outer(np.arange(size), np.arange(size))).ravel()
+        # A long lag has few pairs, so each is given two more of the average distance.
+        totals = np.bincount(lags, distances.ravel()) + 4 * distances.mean()
+        means = totals / (np.bincount(lags) + 4)
+        return _by_closeness(len(past.ago), means[self.horizon :][::-1])
+
+
+def _distances(points: Array) -> Array:
+    """Squared, and relative to their mean."""
+    centred = points - points.mean(axis=0)
+    products = centred @ centred.T
+    sizes = np.diag(products)
+    squares = np.maximum(sizes[:, None] + sizes - 2 * products, 0)
+    return np.asarray(squares / (2 * sizes.mean() or 1))
+
+
+def _by_closeness(periods: int, distances: Array) -> Array:
+    """1 for the nearest, and 1/e at the edge of the nearest fifth. The oldest have no distance."""
+    closeness = np.zeros(periods)
+    if len(distances):
+        excess = distances - distances.min()
+        closeness[-len(excess) :] = np.exp(-excess / max(np.quantile(excess, 0.2), 1e-9))
+    return _on_thin_layer(closeness)
+
+
+def _on_thin_layer(weights: Array) -> Array:
+    layered = weights + _THIN_SHARE / min(len(weights), _THIN_PERIODS)
+    layered[:-_THIN_PERIODS] = 0
+    return np.asarray(layered / layered.max())

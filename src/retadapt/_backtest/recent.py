@@ -1,0 +1,162 @@
+"""The newest usable rows at a moment, from which corrections are fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from retadapt._arrays import Array
+from retadapt._backtest.history import History
+from retadapt._backtest.models.linear import Encoding
+from retadapt._backtest.models.model import MOST_SAMPLED, Batch, sampled
+from retadapt._tables.columns import Rows
+
+# A model's errors are read over so many periods. A correction without a model reads further back.
+OF_ERRORS, OF_TARGETS = 12, 32
+_CLIP = 4.0
+_DENSE_LEVELS = 150
+
+
+def sample_size(age: int) -> int:
+    """Older periods count for less, so fewer of their rows are read."""
+    return max(300, int(MOST_SAMPLED * 0.7**age))
+
+
+@dataclass(frozen=True)
+class _Sampled:
+    """A period's largest sample, with each row's place in the period and its first moment."""
+
+    rows: Rows
+    places: Array
+    ready: Array
+
+
+class Samples:
+    """Keeps a sample of each recent period, so that a large table is not read again."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._kept: dict[int, _Sampled] = {}
+
+    def keep(self, period: int, rows: Rows) -> _Sampled:
+        queue, places = self._history.queue, sampled(len(rows), MOST_SAMPLED)
+        ready = queue.ready(queue.stamps(period, rows).take(places))
+        if rows.weights is not None:
+            ready[rows.weights[places] == 0] = queue.now + 1
+        sample = rows if len(places) == len(rows) else rows.take(places)
+        self._kept[period] = found = _Sampled(sample, places, ready)
+        return found
+
+    def recent(self, at: int, periods: int) -> "Recent":
+        history, parts = self._history, []
+        newest = history.queue.usable_periods(at)[::-1][:periods].tolist()
+        self._kept = {period: kept for period, kept in self._kept.items() if period >= newest[-1]}
+        for age, period in enumerate(newest):
+            kept = self._kept.get(period) or self.keep(period, history.dataset.read(period))
+            places = sampled(size := int(history.queue.periods.sizes[period]), sample_size(age))
+            rows = np.searchsorted(kept.places, places)
+            rows = rows[kept.ready[rows] <= at]
+            if len(rows):
+                own = kept.rows if len(rows) == len(kept.rows) else kept.rows.take(rows)
+                batch = Batch(own.columns, history.places[period], period, kept.places[rows])
+                weights = np.ones(len(own)) if own.weights is None else own.weights
+                parts.append(Part(age, batch, own.y, weights * size / len(places)))
+        return Recent(parts)
+
+
+@dataclass(frozen=True)
+class Part:
+    age: int
+    batch: Batch
+    y: Array
+    weights: Array
+
+
+class Recent:
+    """Rows, newest period first, with weights of 1 on average.
+
+    `design` has the columns of the encoding that are `dense`: all but its rarest levels.
+    """
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.parts = parts
+        self.bounds = np.cumsum([0, *(len(part.y) for part in parts)])
+        self._grams: dict[tuple[float, int], Array] = {}
+
+    def within(self, periods: int) -> Sequence[Part]:
+        return [part for part in self.parts if part.age < periods]
+
+    @cached_property
+    def y(self) -> Array:
+        return np.concatenate([part.y for part in self.parts])
+
+    def weights(self, half_life: float, periods: int) -> Array:
+        parts = len(self.within(periods))
+        fading = np.repeat(self._fading(half_life)[:parts], np.diff(self.bounds[: parts + 1]))
+        return np.asarray(self._weights[: len(fading)] * fading)
+
+    def gram(self, half_life: float, periods: int) -> Array:
+        if (half_life, periods) not in self._grams:
+            fading = self._fading(half_life)[: len(self.within(periods))]
+            self._grams[half_life, periods] = np.tensordot(fading, self._by_part[: len(fading)], 1)
+        return self._grams[half_life, periods]
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        numbers = self._numbers
+        present = ~np.isnan(numbers) if np.isnan(numbers.sum()) else True
+        counts = np.maximum(np.broadcast_to(present, numbers.shape).sum(axis=1), 1)
+        centre = numbers.sum(axis=1, where=present) / counts
+        deviation = np.sqrt(
+            np.square(numbers - centre[:, None]).sum(axis=1, where=present) / counts
+        )
+        scale = np.where(deviation > 1e-13 * np.abs(centre), deviation, np.inf)
+        levels = tuple(np.flatnonzero(np.bincount(codes)) for codes in self._codes)
+        return Encoding(np.r_[centre, 0], np.r_[1 / scale, 0], levels, _CLIP)
+
+    @cached_property
+    def level_columns(self) -> list[Array]:
+        return self.encoding.columns_of(self._codes)
+
+    @cached_property
+    def dense(self) -> Array:
+        columns = np.concatenate([np.zeros(0, int), *self.level_columns])
+        counts = np.bincount(columns, minlength=self.encoding.width)
+        frequent = np.argsort(-counts, kind="stable")[
+            : min(_DENSE_LEVELS, np.count_nonzero(counts))
+        ]
+        return np.r_[: 1 + len(self._numbers), np.sort(frequent)]
+
+    @cached_property
+    def design(self) -> Array:
+        """Columns by rows."""
+        design = np.zeros((len(self.dense) + 1, self.bounds[-1]))
+        design[0], design[1 : 1 + len(self._numbers)] = 1, self.encoding.standardised(self._numbers)
+        slots = np.full(self.encoding.width, len(self.dense))
+        slots[self.dense] = np.arange(len(self.dense))
+        for columns in self.level_columns:
+            design[slots[columns], np.arange(len(columns))] = 1
+        return design[:-1]
+
+    def _fading(self, half_life: float) -> Array:
+        ages = np.array([part.age for part in self.parts])
+        return np.asarray(0.5 ** ((ages - ages[0]) / half_life))
+
+    @cached_property
+    def _weights(self) -> Array:
+        weights = np.concatenate([part.weights for part in self.parts])
+        return np.asarray(weights / weights[: self.bounds[min(3, len(self.parts))]].mean())
+
+    @cached_property
+    def _numbers(self) -> Array:
+        return np.hstack([part.batch.columns.numbers for part in self.parts])
+
+    @cached_property
+    def _codes(self) -> Array:
+        return np.hstack([part.batch.columns.codes for part in self.parts])
+
+    @cached_property
+    def _by_part(self) -> Array:
+        rooted = self.design * np.sqrt(self._weights)
+        return np.array([own @ own.T for own in np.split(rooted, self.bounds[1:-1], axis=1)])
