@@ -37,6 +37,7 @@ _HOMES = {
     "ReproduceResult": "_reproduce.result",
     "Reservoir": "_agents.baselines",
     "SGD": "_learners.sgd.learner",
+    "Score": "_compare.callback",
     "Table": "_tables.table",
     "Teacher": "_streams.teacher",
     "Window": "_agents.memories",
@@ -78,6 +79,7 @@ __all__ = [
     "Replay",
     "ReproduceResult",
     "Reservoir",
+    "Score",
     "Table",
     "Teacher",
     "Window",
@@ -108,6 +110,7 @@ if _typing.TYPE_CHECKING:
     from retadapt._backtest.result import BacktestResult
     from retadapt._backtest.run import backtest
     from retadapt._backtest.updating import PolicyChanged
+    from retadapt._compare.callback import Score
     from retadapt._compare.result import CompareResult
     from retadapt._compare.run import compare
     from retadapt._diagnose.result import DiagnoseResult

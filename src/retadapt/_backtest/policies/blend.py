@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import nnls
 
-from retadapt._agents.predictive.memory import BELIEFS
+from retadapt._agents.predictive.beliefs import BELIEFS
 from retadapt._arrays import Array
 from retadapt._backtest.policies.families import Family, bounded, family_of
 from retadapt._backtest.policies.policy import Feedback, Member, Policy, Problem
