@@ -237,11 +237,13 @@ def test_what_does_not_fit_is_named(saved, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_real_backbone_from_the_hub_tells_digits_apart():
+def test_a_real_backbone_from_the_hub_tells_digits_apart(tmp_path):
     learner = Pretrained("microsoft/resnet-18", side=48, step_size=0.01)
     try:
         hf.AutoConfig.from_pretrained(learner.model)
     except OSError:
         pytest.skip("Hugging Face cannot be reached")
     stream = Swapped(tasks=2, pairs=0, train_size=200, test_size=100)
-    assert last_risk(ra.compare(stream, learner=learner, durations=100, **ONCE)) < 0.25
+    assert (
+        last_risk(ra.compare(stream, learner=learner, durations=100, out=tmp_path, **ONCE)) < 0.25
+    )

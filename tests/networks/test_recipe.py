@@ -343,6 +343,12 @@ def test_an_item_of_three_parts_needs_a_collate_function():
     assert result.to_frame("task")["ale"][1] < 0.1
 
 
+def test_two_items_are_a_data_set_and_so_are_texts_with_their_targets():
+    for data in ([(X[0, 0], 0), (X[0, 1], 1)], (["fine", "dull"], [0, 1])):
+        result = ra.compare(Datasets([(data, data)] * 2), durations=60, **ONCE)
+        assert result.to_frame("task")["ale"][1] == 0
+
+
 def test_ragged_inputs_reach_the_model_as_collate_made_them():
     class Summing(nn.Linear):
         def forward(self, sequences):

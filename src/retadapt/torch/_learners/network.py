@@ -20,7 +20,7 @@ from retadapt.torch._learners import heads, models
 from retadapt.torch._learners.encoders import holds_text
 from retadapt.torch._learners.features import as_word_counts
 from retadapt.torch._learners.metrics import Metric, Scorer, checked_metric, metric_words
-from retadapt.torch._learners.recipe import OptimizerFactory, Recipe
+from retadapt.torch._learners.recipe import OptimizerFactory, Recipe, is_scheduled, usual_decay
 from retadapt.torch._learners.session import Scoring, Session
 from retadapt.torch._learners.solo import Solo
 from retadapt.torch._learners.stack import Stack
@@ -145,7 +145,7 @@ class NetworkLearner(Recipe):
         return False
 
     def _stacks(self, examples: Examples) -> bool:
-        plain = not (self.scheduled or self.clip_norm) and self.precision == "float32"
+        plain = not (is_scheduled(self) or self.clip_norm) and self.precision == "float32"
         usual = isinstance(self.optimizer, str) and self.loss is None and self.method is None
         return plain and usual and self._is_perceptron(examples)
 
@@ -165,7 +165,7 @@ class NetworkLearner(Recipe):
         if step_size is None:
             plain = 0.1 if examples.classes else 0.01
             step_size = {"sgd": plain, "momentum": plain / 10}.get(str(self.optimizer), 0.001)
-        decay = self._usual_decay(isinstance(stream, TableStream)) if decay is None else decay
+        decay = usual_decay(self, isinstance(stream, TableStream)) if decay is None else decay
         return replace(
             self,
             step_size=step_size,

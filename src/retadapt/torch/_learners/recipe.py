@@ -48,45 +48,45 @@ class Recipe:
                 positive(name, getattr(self, name))
         if self.weight_decay is not None:
             not_negative("weight_decay", self.weight_decay)
-        if self.weight_decay and not _takes(self._factory, weight_decay=0, lr=0):
+        if self.weight_decay and not _takes(_factory(self), weight_decay=0, lr=0):
             raise InputError(
                 "weight_decay is given, but the optimizer's function has no such argument. Set the "
                 "decay inside that function."
             )
 
-    @property
-    def _factory(self) -> OptimizerFactory:
-        return self.optimizer if callable(self.optimizer) else _OPTIMIZERS[self.optimizer]
 
-    @property
-    def scheduled(self) -> bool:
-        """Whether the step size changes within a task."""
-        return self.schedule != "constant" or self.warmup > 0
+def is_scheduled(recipe: Recipe) -> bool:
+    return recipe.schedule != "constant" or recipe.warmup > 0
 
-    def _usual_decay(self, on_table: bool) -> float | None:
-        """None leaves it to the user's function, which may set one of its own."""
-        if isinstance(self.optimizer, str):
-            return 0.01 if self.optimizer == "adamw" else 0.001 * on_table
-        is_class = isinstance(self.optimizer, type) and _takes(self.optimizer, weight_decay=0, lr=0)
-        return 0.001 if on_table and is_class else None
 
-    def optimizer_for(self, parameters: Iterable[torch.Tensor]) -> Optimizer:
-        """A new optimiser of these `parameters`."""
-        if not _takes(self._factory, lr=0):
-            return self._factory(parameters, self.step_size)
-        decay = {} if self.weight_decay is None else {"weight_decay": self.weight_decay}
-        decay = decay if _takes(self._factory, lr=0, **decay) else {}
-        return self._factory(parameters, lr=self.step_size, **decay)
+def usual_decay(recipe: Recipe, on_table: bool) -> float | None:
+    """None leaves it to the user's function, which may set one of its own."""
+    if isinstance(recipe.optimizer, str):
+        return 0.01 if recipe.optimizer == "adamw" else 0.001 * on_table
+    is_class = isinstance(recipe.optimizer, type) and _takes(recipe.optimizer, weight_decay=0, lr=0)
+    return 0.001 if on_table and is_class else None
 
-    def step_factor(self, update: int, updates: int) -> float:
-        """What the step size is multiplied by at that `update` of a task's `updates`."""
-        warming = round(self.warmup * updates)
-        if update < warming:
-            return (update + 1) / warming
-        schedule = self.schedule if callable(self.schedule) else _SCHEDULES[self.schedule]
-        return not_negative(
-            "a schedule's factor", schedule((update - warming) / (updates - warming))
-        )
+
+def optimizer_for(recipe: Recipe, parameters: Iterable[torch.Tensor]) -> Optimizer:
+    factory = _factory(recipe)
+    if not _takes(factory, lr=0):
+        return factory(parameters, recipe.step_size)
+    decay = {} if recipe.weight_decay is None else {"weight_decay": recipe.weight_decay}
+    decay = decay if _takes(factory, lr=0, **decay) else {}
+    return factory(parameters, lr=recipe.step_size, **decay)
+
+
+def step_factor(recipe: Recipe, update: int, updates: int) -> float:
+    """What the step size is multiplied by at that update of a task."""
+    warming = round(recipe.warmup * updates)
+    if update < warming:
+        return (update + 1) / warming
+    schedule = recipe.schedule if callable(recipe.schedule) else _SCHEDULES[recipe.schedule]
+    return not_negative("a schedule's factor", schedule((update - warming) / (updates - warming)))
+
+
+def _factory(recipe: Recipe) -> OptimizerFactory:
+    return recipe.optimizer if callable(recipe.optimizer) else _OPTIMIZERS[recipe.optimizer]
 
 
 def _takes(factory: OptimizerFactory, **keywords: float) -> bool:

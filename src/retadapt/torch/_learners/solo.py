@@ -17,7 +17,13 @@ from retadapt.torch._learners.forecast import Forecast
 from retadapt.torch._learners.heads import Head, Loss, head_of, loss_for
 from retadapt.torch._learners.models import Adapter, evaluating
 from retadapt.torch._learners.penalties import PENALTIES
-from retadapt.torch._learners.recipe import PRECISIONS, Recipe
+from retadapt.torch._learners.recipe import (
+    PRECISIONS,
+    Recipe,
+    is_scheduled,
+    optimizer_for,
+    step_factor,
+)
 from retadapt.torch._learners.snapshots import State, UnwritableError, check_apart
 from retadapt.torch._learners.trainer import Batch, Method, Trainer, Training
 from retadapt.torch._streams.examples import Examples
@@ -91,8 +97,8 @@ class Solo:
         if self._adjusts and trainer.optimizer is not self._hooked:
             self._hooked = trainer.optimizer
             trainer.optimizer.register_step_pre_hook(self._before_step)
-        if self._recipe.scheduled:
-            factor = self._recipe.step_factor(trainer.update, trainer.updates)
+        if is_scheduled(self._recipe):
+            factor = step_factor(self._recipe, trainer.update, trainer.updates)
             for group in trainer.optimizer.param_groups:
                 group["lr"] = factor * group.setdefault("initial_lr", group["lr"])
         with self._precision():
@@ -173,7 +179,7 @@ class Solo:
         adjusting = any(
             type(m).adjust_gradients is not Method.adjust_gradients for m in self._methods
         )
-        self._adjusts = adjusting or bool(self._recipe.clip_norm) or self._recipe.scheduled
+        self._adjusts = adjusting or bool(self._recipe.clip_norm) or is_scheduled(self._recipe)
         self._needs_steps = self._adjusts and self._own_step
 
     def _start(self, task: int, keep: float, fresh: float) -> None:
@@ -191,7 +197,7 @@ class Solo:
                         old.mul_(keep).add_(new, alpha=fresh)
             return
         trainable = [parameter for parameter in drawn.parameters() if parameter.requires_grad]
-        trainer.model, trainer.optimizer = drawn, self._recipe.optimizer_for(trainable)
+        trainer.model, trainer.optimizer = drawn, optimizer_for(self._recipe, trainable)
         self._built, self._as_built = task, self._structure()
 
     def _before_step(

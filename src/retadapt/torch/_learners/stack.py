@@ -1,6 +1,7 @@
 """Trains one perceptron for each of several seeds, with batched products and gradients by hand."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from retadapt._agents.plan import Plan
 from retadapt._arrays import Array, Purpose
 from retadapt._learners.seeding import global_seed
 from retadapt.torch._learners.heads import Head
-from retadapt.torch._learners.recipe import Recipe
+from retadapt.torch._learners.recipe import Recipe, optimizer_for
 from retadapt.torch._learners.snapshots import State
 
 
@@ -28,7 +29,11 @@ class Stack:
         outputs: int,
         device: torch.device,
     ) -> None:
-        self._build, self._make_optimizer, self._device = build, recipe.optimizer_for, device
+        self._build, self._make_optimizer, self._device = (
+            build,
+            partial(optimizer_for, recipe),
+            device,
+        )
         self._numbers, self._seeds, self.head = seeds, len(seeds), Head((outputs,))
         plain = recipe.optimizer == "sgd"
         self._plain = (recipe.step_size or 0.0, recipe.weight_decay or 0.0) if plain else None

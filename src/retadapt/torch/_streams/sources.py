@@ -12,7 +12,7 @@ from torch.utils.data import IterableDataset, TensorDataset
 from retadapt._arrays import Array
 from retadapt._errors import InputError
 from retadapt.torch._streams.examples import Pair
-from retadapt.torch._streams.inputs import Inputs
+from retadapt.torch._streams.inputs import Inputs, is_text
 
 Collate = Callable[[list[Any]], Any]
 _TARGET_KEYS = ("labels", "label")
@@ -99,8 +99,7 @@ def _columns(given: Any) -> list[Any]:
         return []
     if all(hasattr(part, "shape") for part in given):
         return [part if isinstance(part, Tensor) else np.asarray(part) for part in given]
-    texts = isinstance(given[0], list) and all(isinstance(text, str) for text in given[0])
-    return [given[0], given[1] if isinstance(given[1], list) else np.asarray(given[1])] * texts
+    return [given[0], np.asarray(given[1])] if is_text(given[0]) else []
 
 
 def _is_numeric(column: Any) -> bool:
