@@ -181,6 +181,15 @@ def test_the_scale_of_weights_does_not_matter_to_a_built_in(model, scale):
         assert trial.predictions(weights=scale * weights) == pytest.approx(want, abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("rows", "built_in", "leaf"), [(30, True, 6), (150, True, 20), (30, False, 20)]
+)
+def test_only_the_built_in_boosting_gets_smaller_leaves_on_few_rows(rows, built_in, leaf):
+    want = by_hand("hist", min_samples_leaf=leaf).fit(XZ[:rows].to_numpy(), FRAME.y[:rows])
+    trial = Trial(booster("hist"), FRAME, NO_SHOP, built_in=built_in)
+    assert trial.predictions(slice(rows)) == pytest.approx(want.predict(XZ.to_numpy()))
+
+
 def encoded(last):
     parts = (OneHotEncoder(), ["shop"]), ("passthrough", ["x", "z"])
     return make_pipeline(make_column_transformer(*parts), last)

@@ -16,7 +16,7 @@ from retadapt._backtest.adapter.labels import Labeller
 from retadapt._backtest.adapter.objective import objective_of
 from retadapt._backtest.adapter.plan import Plan
 from retadapt._backtest.adapter.shortcut import shortcut_for, shortcut_threads
-from retadapt._backtest.adapter.template import fresh, frozen_parts, template_of
+from retadapt._backtest.adapter.template import fresh, frozen_parts, size_leaves, template_of
 from retadapt._backtest.adapter.timing import open_to_time
 from retadapt._backtest.adapter.weights import are_routed, resample, rescaled, weight_arguments
 from retadapt._errors import InputError, for_caller, one_of
@@ -100,6 +100,8 @@ class Adapter:
             return Fitted(None, encoding, labels, self._features, timed, self._configuration)
 
         estimator = fresh(self._timed if timed else self._template, self._frozen)
+        if self._built_in:
+            size_leaves(estimator, len(y))
         if self._labeller and labels:
             self._labeller.adjust(estimator, labels)
         x = encoding.apply(columns, None if place is None else np.array(place, dtype=float))

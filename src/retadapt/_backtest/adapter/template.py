@@ -8,6 +8,7 @@ import numpy as np
 
 from retadapt._backtest.adapter.anatomy import Estimator, is_a, parameters, parts
 
+_FEWEST_LEAVES = 5
 _THREADS = ("n_jobs", "num_threads", "num_thread", "nthread", "nthreads")
 _LOGGING = ("verbose", "verbosity", "verbose_eval", "silent", "logging_level")
 
@@ -66,6 +67,13 @@ def _defaults(part: Estimator, fit_arguments: Collection[str]) -> dict[str, obje
         if quiet and set(fit_arguments).isdisjoint(_LOGGING):
             settings["verbose"] = False
     return {name: value for name, value in settings.items() if name not in chosen}
+
+
+def size_leaves(built_in: Estimator, rows: int) -> None:
+    """With its usual 20 rows to a leaf, boosting hardly splits a short memory, or not at all."""
+    if is_a(built_in, "BaseHistGradientBoosting"):
+        fitting = max(1, rows // _FEWEST_LEAVES)
+        built_in.set_params(min_samples_leaf=min(built_in.min_samples_leaf, fitting))
 
 
 def frozen_parts(template: Estimator) -> list[Estimator]:
