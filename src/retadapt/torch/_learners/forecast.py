@@ -19,9 +19,11 @@ _DISCOUNT = 0.8
 # An extrapolation becomes part of the next step, so a whole step would never die down.
 _TREND_STEP = 0.25
 # Replay of a task fades once its conflict is worth this many of the current task's examples.
-_TOLERATED = 4
+_TOLERATED = 6
 # A network that has lost more of its confidence than this has learned another task.
 _MOST_OVERCONFIDENCE = 0.5
+# Of eleven candidates, one often looks better by chance than one standard error allows.
+_STANDARD_ERRORS = 2
 # A start is a belief, with how many tasks back it looks or how many steps ahead.
 _Start = tuple[str, int]
 _LATEST: _Start = ("recent", 1)
@@ -34,7 +36,7 @@ class Forecast(Method):
         # One that keeps state must not carry it from seed to seed.
         self._forecaster = copy.deepcopy(forecaster)
         self._stored: list[Weights] = []
-        # Fading sums and counts: of each start's error over the latest network's, and by lag.
+        # Fading sums: of each start's error over the latest network's, and of conflicts by lag.
         self._excess: dict[_Start, Array] = {}
         self._conflict = np.zeros((_STORED, 2))
         self._start: _Start | None = None
@@ -49,8 +51,8 @@ class Forecast(Method):
         if self._forecaster is not None:
             trainer.load(self._own_forecast(self._forecaster, trainer))
             return
-        means = {start: total / count for start, (total, count) in self._excess.items()}
-        self._start = min(means, key=means.__getitem__, default=_LATEST)
+        bounds = {start: _bound(*sums) for start, sums in self._excess.items()}
+        self._start = min(bounds, key=bounds.__getitem__, default=_LATEST)
         trainer.load(self._weights(self._start, trainer))
 
     def begin_update(self, trainer: Trainer, batch: Batch) -> None:
@@ -102,10 +104,9 @@ class Forecast(Method):
         bounds = {expected: 0.0}
         for start, own in errors.items():
             if np.isfinite(own).all() and len(own):
-                before = _DISCOUNT * self._excess.get(start, np.zeros(2))
-                self._excess[start] = before + np.r_[(own - errors[_LATEST]).mean(), 1]
-                gap = own - errors[expected]
-                bounds[start] = gap.mean() + gap.std() / np.sqrt(max(len(gap) - 1, 1))
+                before = self._excess.get(start, np.zeros(3)) * [_DISCOUNT, _DISCOUNT**2, _DISCOUNT]
+                self._excess[start] = before + _evidence(own - errors[_LATEST])
+                bounds[start] = _bound(*_evidence(own - errors[expected]))
         self._start = min(bounds, key=bounds.__getitem__)
         if self._start != expected:
             trainer.load(self._weights(self._start, trainer))
@@ -119,7 +120,7 @@ class Forecast(Method):
         repeated = 1 + np.expm1(-passes) / passes
         systematic, total = self._conflict[: len(self._stored)].T
         conflict = np.clip(systematic / np.maximum(total, 1e-30), 0, 1)
-        by_lag = repeated * np.exp(-((conflict * size / _TOLERATED) ** 2))
+        by_lag = repeated * np.exp(-((conflict * size / _TOLERATED) ** 4))
         lags = np.minimum(np.arange(trainer.task)[::-1], len(by_lag) - 1)
         weights = np.r_[by_lag[lags], 1]
         trainer.mix(weights)
@@ -131,6 +132,16 @@ class Forecast(Method):
         forecast = checked_forecast(forecaster, torch.stack(past).double().numpy(), trainer.task)
         parts = torch.tensor(forecast).split([latest[name].numel() for name in names])
         return {name: part.view_as(latest[name]) for name, part in zip(names, parts, strict=True)}
+
+
+def _evidence(gaps: Array) -> Array:
+    """Their mean, its variance, and a count of one. Those of several tasks add up."""
+    return np.array([gaps.mean(), gaps.var() / max(len(gaps) - 1, 1), 1])
+
+
+def _bound(total: float, variance: float, tasks: float) -> float:
+    """How large a mean gap may be, given its noise."""
+    return float((total + _STANDARD_ERRORS * np.sqrt(variance)) / tasks)
 
 
 def _parameters(trainer: Trainer, oldest: Weights) -> list[str]:
