@@ -9,6 +9,7 @@ from retadapt._backtest.adapter.calls import ModelError
 from retadapt._backtest.adapter.encoding import Known
 from retadapt._backtest.adapter.fitted import Fitted
 from retadapt._backtest.adapter.forms import INPUTS, accepts_gaps
+from retadapt._backtest.adapter.labels import threshold_notices
 from retadapt._backtest.adapter.objective import Objective, objective_of
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "columns_named_by",
     "gives_probabilities",
     "objective_of",
+    "threshold_notices",
 ]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from retadapt._arrays import Array
-from retadapt._backtest.adapter.anatomy import Estimator, is_a, parameters, parts
+from retadapt._backtest.adapter.anatomy import Estimator, is_a, models, parameters, parts
 from retadapt._backtest.adapter.template import clonable
 
 _BY_CLASS = ("class_weight", "class_weights", "class_names")
@@ -88,3 +88,14 @@ class Labeller:
             else:
                 settings["num_class"] = len(shown)
         return settings
+
+
+def threshold_notices(estimator: Estimator) -> list[str]:
+    """For a backtest by a metric of labels, which goes by probabilities alone."""
+    if not any(is_a(model, "BaseThresholdClassifier") for model in models(estimator)):
+        return []
+    return [
+        "A backtest scores each row's likeliest class, and not the class that the model's own "
+        "threshold gives. The threshold still applies to a deployed model's predictions. To choose "
+        "a memory by a metric that no threshold affects, use --metric log_loss or roc_auc."
+    ]
