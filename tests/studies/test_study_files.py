@@ -1,14 +1,13 @@
 import json
-from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from support import cli_json, drifting_frame, refusal
 
 import retadapt as ra
-
-many = settings(max_examples=3 * settings().max_examples)
+from retadapt._studies import study as studies
+from tests.tables.fuzzing import many, mostly_read, refusable
 
 TOP = {
     "agents": ["jtl", "window:2"],
@@ -93,7 +92,7 @@ def study(tmp_path_factory):
 
 def run_or_refuse(study, content):
     study.write_bytes(content)
-    with suppress(ra.InputError):
+    with refusable():
         result = ra.compare(study, jobs=1, settle=False)
         assert json.loads(result.to_json())["results"]
         assert result.summary()
@@ -123,6 +122,7 @@ def test_a_misspelt_key_gets_the_nearest(study, stream, key, typed):
     assert f"key {typed!r}. Did you mean {key!r}" in refusal("compare", study)
 
 
+@pytest.mark.slow
 @many
 @given(st.sampled_from(STUDIES + WITH_NETWORKS), st.data(), st.none() | values)
 def test_any_value_for_any_key(study, parts, data, value):
@@ -132,6 +132,33 @@ def test_any_value_for_any_key(study, parts, data, value):
     run_or_refuse(study, "\n".join(lines).encode())
 
 
+NUMBERS = ["1", "2", "3", "0", "0.5", "1e-320", "1e99"]
+
+
+@pytest.mark.slow
+@mostly_read
+@many
+@given(st.sampled_from(STUDIES), st.data(), st.sampled_from([None, *NUMBERS]))
+def test_any_number_for_any_number(study, parts, data, value):
+    lines = lines_of(*parts)
+    line = data.draw(st.sampled_from([line for line in lines if line[-1].isdigit()]))
+    lines[lines.index(line)] = f"{line.split()[0]} = {value}" if value else ""
+    run_or_refuse(study, "\n".join(lines).encode())
+
+
+def test_only_a_value_of_the_wrong_type_is_blamed_on_the_study(study, monkeypatch):
+    def faulty(tasks: int | None = None):
+        return tasks.missing
+
+    monkeypatch.setattr(studies, "_resolve", lambda _: faulty)
+    study.write_text('[stream]\nkind = "drift"\ntasks = "3"')
+    assert "tasks cannot be '3'" in refusal("compare", study)
+    study.write_text('[stream]\nkind = "drift"\ntasks = 3')
+    with pytest.raises(AttributeError):
+        ra.compare(study)
+
+
+@pytest.mark.slow
 @many
 @given(st.sampled_from(STUDIES), st.integers(0, 500), st.integers(0, 30), st.binary(max_size=2))
 def test_damaged_text(study, parts, at, length, noise):

@@ -1,20 +1,27 @@
-"""Whatever the input, it is read or refused with an InputError."""
+"""Whatever the input, it is read or refused with an InputError.
+
+Each example is a sound table with a few odd things in it, so that most get past the first check.
+"""
 
 from contextlib import suppress
 
+import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing.parametric import series
 from support import drifting_frame, weekly
 
 import retadapt as ra
+from retadapt._errors import InputError
 from retadapt._tables.periods import Span
+from retadapt._tables.table import dataset_of
 from tests.tables.formats import FORMATS
-from tests.tables.spelling import as_csv, cells, save
+from tests.tables.fuzzing import many, mostly_read, refusable
+from tests.tables.spelling import all_rows, as_csv, cells, save
 
-many = settings(max_examples=3 * settings().max_examples)
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::RuntimeWarning")]
 
 CELLS = ["", " ", "1", "-2.5", "1,5", "1.234", "1e999", "9" * 30, "NA", "nan", "inf", "a", "y", "t"]
 CELLS += ["true", "(1)", "5%", "$", "Total", "# a", '"', '""', "\x00", "\n", "é", "٣", "^a$", "*"]
@@ -22,15 +29,17 @@ CELLS += ["2024-01-15", "01/02/03", "31.12.9999", "0001-01-01", "2024", "12:30",
 CELLS += ["2024-W53", "2024-01-15T10:00+99:99", "1705312800", "45306", "Feb-30", "2024-02-30"]
 cell = st.sampled_from(CELLS) | st.text(max_size=4)
 OPTIONS = {
-    "time": ["t", "t,x", "t,x,z", "x"],
+    "time": [None, "t,x", "t,x,z", "x", "u"],
     "period": ["1s", "1w", "1mo", "1000y", "2rows", "999999999rows"],
+    "week_start": ["sun"],
     "task": ["regression", "classification"],
-    "categorical": ["x"],
+    "categorical": ["x", "z", "x,u"],
     "features": ["t,x", ","],
+    "drop": ["x", "z,u"],
     "calendar": ["hour,month"],
     "weight": ["x", "z"],
     "group": ["z", "t"],
-    "label_time": ["z"],
+    "label_time": ["z", "u"],
     "missing": ["1", "nan", ""],
     "date_format": ["dmy", "ymd", "%Y", "%", "%d%d", ""],
 }
@@ -40,6 +49,8 @@ SPELLINGS = {
     "encoding": ["utf-16", "ascii", "hex", "utf-7", "unicode_escape", "punycode"],
     "sheet": ["1", 0],
 }
+SOUND = {"y": [1, 2, 4], "t": ["2024-01-15", "2024-01-23", "2024-01-16"], "x": [1, 2, 3]}
+SOUND |= {"z": ["a", "b", "a"], "u": ["2024-02-15"] * 3}
 
 
 def some_of(options, most):
@@ -47,11 +58,22 @@ def some_of(options, most):
     return st.lists(st.sampled_from(pairs), max_size=most).map(dict)
 
 
+def rarely(strategy, usual):
+    return st.integers(0, 4).flatmap(lambda roll: strategy if roll == 4 else st.just(usual))
+
+
 def read_or_refuse(source, **options):
-    with suppress(ra.InputError):
-        table = ra.Table(source, target="y", **options)
-        assert table._periods.sizes.sum() == table.rows > 0
-        assert table._moment(table._periods.starts[0]) is not None
+    with refusable():
+        data = dataset_of(ra.Table(source, target="y", **options))
+        rows = all_rows(data.with_columns(data.at_hand))
+        assert data.periods.sizes.sum() == len(rows) > 0
+        assert data.moment(data.periods.starts[0]) is not None
+        assert (np.diff(rows.clock) >= 0).all()
+        assert rows.columns.digest()
+        assert len(rows.columns.own()) in (0, len(rows))
+        if isinstance(source, pl.DataFrame):
+            served = data.schema.read(source[rows.positions])
+            assert served.digest() == all_rows(data).columns.digest()
 
 
 @pytest.fixture(scope="module")
@@ -59,73 +81,120 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("fuzz")
 
 
+def test_a_dressed_fault_is_no_refusal():
+    with pytest.raises(AttributeError), refusable():  # noqa: PT012
+        try:
+            dataset_of(None)
+        except AttributeError as error:
+            raise InputError("Check the input.") from error
+
+
+@mostly_read
 @many
 @given(
-    st.lists(st.lists(cell, min_size=1, max_size=3), min_size=3, max_size=4),
-    st.integers(0, 7),
+    st.lists(st.tuples(st.integers(0, 6), st.integers(0, 4), cell), min_size=1, max_size=2),
     st.sampled_from(",;\t "),
-    some_of(OPTIONS, 4),
-    some_of(SPELLINGS, 1) | st.just({}),
+    some_of(OPTIONS, 2),
+    rarely(some_of(SPELLINGS, 1), {}),
 )
-def test_odd_cells(folder, columns, size, separator, options, spelling):
-    rows = [[str(n), *(column[n % len(column)] for column in columns)] for n in range(size)]
-    text = "\n".join(separator.join(row) for row in [["y", "t", "x", "z"], *rows])
-    read_or_refuse(save(folder, text), **options, **spelling)
+def test_odd_cells(folder, changes, separator, options, spelling):
+    rows = [[str(column[n % 3]) for column in SOUND.values()] for n in range(7)]
+    for row, column, value in changes:
+        rows[row][4 - column] = value
+    text = "\n".join(separator.join(row) for row in [SOUND, *rows])
+    read_or_refuse(save(folder, text), **{"time": "t"} | options, **spelling)
 
 
+@mostly_read
 @many
 @given(
-    st.sampled_from(["", "y\n", "x,y\n1,2\n", "x;y\n1;2\n", '{"y": 1}\n{"y": 2, "x": ']),
-    st.lists(cell | st.sampled_from([*",;\t\n\n{}[]:", '{"y":', "sep=", "\n3,4", '"\\ud800"}'])),
-    st.just({}) | some_of(SPELLINGS, 1),
+    st.lists(cell, min_size=1, max_size=3),
+    st.sampled_from("xzuxzty"),
+    some_of(OPTIONS, 1),
+)
+def test_odd_columns(values, name, options):
+    frame = pl.DataFrame(SOUND | {name: (values * 3)[:3]})
+    read_or_refuse(frame, **{"time": "t"} | options)
+
+
+@mostly_read
+@many
+@given(
+    st.sampled_from(["y\n1\n", "y,x\n1,a\n2,", "y;x\n1;a\n2;", '{"y": 1}\n{"y": 2, "x": "']),
+    st.lists(
+        cell | st.sampled_from([*",;\t\n\n{}[]:", '{"y":', "sep=", "\n3,4", "\\ud800"]), max_size=4
+    ),
+    rarely(some_of(SPELLINGS, 1), {}),
 )
 def test_odd_text(folder, start, pieces, spelling):
-    read_or_refuse(save(folder, start + "".join(pieces)), **spelling)
+    end = '"}' if start.startswith("{") else ""
+    read_or_refuse(save(folder, start + "".join(pieces) + end), **spelling)
+
+
+def damaged(content, random, changes):
+    for _ in range(changes):
+        at = random.randrange(len(content))
+        content[at : at + random.choice([0, 1, 1, 1, 50])] = random.randbytes(1)
+    return bytes(content)
 
 
 @many
 @given(
-    st.sampled_from([as_csv(cells()[:6]).encode(), *FORMATS.values()]).map(bytearray),
+    st.sampled_from(list(FORMATS.values())).map(bytearray),
     st.randoms(use_true_random=True),
     st.integers(1, 4),
 )
 def test_damaged_files(folder, content, random, changes):
-    for _ in range(changes):
-        at = random.randrange(len(content))
-        content[at : at + random.choice([0, 1, 1, 1, 50])] = random.randbytes(1)
-    read_or_refuse(save(folder, bytes(content)), time="when")
+    """Most of these formats have checksums, so here a refusal is the usual right answer."""
+    read_or_refuse(save(folder, damaged(content, random, changes)), time="when")
 
 
+@mostly_read
 @many
-@given(series(min_size=3, max_size=3), st.sampled_from("txyz"), some_of(OPTIONS, 3))
+@given(st.randoms(use_true_random=True))
+def test_damaged_text(folder, random):
+    content = damaged(bytearray(as_csv(cells()[:4]).encode()), random, 1)
+    read_or_refuse(save(folder, content), categorical="price,change,units", task="classification")
+
+
+@mostly_read
+@many
+@given(series(min_size=3, max_size=3), st.sampled_from("xzuxzty"), some_of(OPTIONS, 1))
 def test_columns_of_any_type(column, name, options):
-    frame = pl.DataFrame({"t": ["2024-01-15"] * 3, "x": [1, 2, 3], "z": [1] * 3, "y": [1, 2, 4]})
-    read_or_refuse(frame.with_columns(column.alias(name)), **options)
+    read_or_refuse(pl.DataFrame(SOUND).with_columns(column.alias(name)), **options)
 
 
 numbers = st.sampled_from(["", "0", "1", "-1", "0.5", "1e-320", "1e99", "nan", "inf", "9" * 9, "٣"])
-units = st.sampled_from(["", "s", "min", "h", "d", "w", "mo", "q", "y", "rows", " weeks", "m"])
-spans = st.builds(str.__add__, numbers | st.integers(0, 2000).map(str), units) | st.text(max_size=5)
+counts = st.integers(1, 2000).map(str)
+units = st.sampled_from(["s", "min", "h", "d", "w", "mo", "q", "y", "rows", " weeks", "m", ""])
+sound_spans = st.builds(str.__add__, counts, units)
+spans = st.builds(str.__add__, numbers, units) | st.text(max_size=5)
 TABLE = weekly(drifting_frame(weeks=4, rows=12))
 
 
+@mostly_read
 @many
-@given(spans)
-def test_periods(text):
+@given(rarely(spans, None), sound_spans)
+def test_periods(odd, sound):
+    text = sound if odd is None else odd
     with suppress(ra.InputError):
         span = Span.parse(text)
         assert Span.parse(str(span)) == span
     read_or_refuse(drifting_frame(weeks=2, rows=5), time="when", period=text)
 
 
+@mostly_read
 @many
 @given(
-    st.sampled_from(["window", "decay", " Window", "Decay ", "jtl", "predictive", ""]),
-    st.tuples(numbers | spans) | st.lists(spans, max_size=2),
-    st.just("") | st.sampled_from(["+reset", "+shrink", "+", "+x+y"]),
+    st.tuples(st.sampled_from(["window", "decay", " Window", "Decay "]), counts | sound_spans),
+    rarely(
+        st.tuples(st.sampled_from(["window", "decay", "jtl", "predictive", ""]), numbers | spans),
+        None,
+    ),
+    rarely(st.sampled_from(["+reset", "+shrink", "+", "+x+y", ":1"]), ""),
 )
-def test_agent_names(family, arguments, start):
-    with suppress(ra.InputError):
-        agent = ra.Agent(":".join([family, *arguments]) + start)
+def test_agent_names(sound, odd, start):
+    with refusable():
+        agent = ra.Agent(":".join(odd or sound) + start)
         assert ra.Agent(agent.name).memory == agent.memory
         ra.backtest(TABLE, agents=[agent], jobs=1).summary()

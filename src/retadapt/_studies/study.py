@@ -126,14 +126,14 @@ def _holds_texts(path: Path) -> bool:
 
 
 def open_table(source: Any, options: Mapping[str, Any] | None = None) -> Table:
-    options = dict(options or {})
+    keys: dict[str, Any] = dict(options or {})
     if isinstance(source, Table):
         return source
     if not isinstance(source, (str, os.PathLike)):
         raise InputError("Say what to predict: wrap the frame in Table(frame, target=…, time=…).")
     if source == "flights":
         with resources.as_file(resources.files("retadapt") / "_data" / "flights.csv.gz") as path:
-            table = Table(path, **catalogue.FLIGHTS | options)
+            table = Table(path, **{**catalogue.FLIGHTS, **keys})
         return credited(table, "flights", catalogue.FLIGHTS_CREDIT)
     if re.fullmatch(r"\w[\w-]*", os.fspath(source)) and not os.path.exists(source):
         if source in catalogue.BUILT_IN:
@@ -141,7 +141,7 @@ def open_table(source: Any, options: Mapping[str, Any] | None = None) -> Table:
                 f"{source} is a stream for compare, not a table. Give a file, or flights."
             )
         raise unknown("file or built-in stream", source, catalogue.BUILT_IN)
-    return Table(source, target=options.pop("target", None), **options)
+    return Table(source, target=keys.pop("target", None), **keys)
 
 
 def make_learner(keys: Mapping[str, Any], kind: str | None = None) -> Any:

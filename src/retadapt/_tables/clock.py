@@ -68,7 +68,7 @@ class Clock:
 
     def place(self, times: Times) -> Array:
         """Times without an offset are taken to be on this clock already."""
-        if self.zone is None or times.offset is None:
+        if self.zone is None or times.zoned is None:
             return times.clock
         return np.where(times.zoned, self.zone.clock(times.instant), times.clock)
 

@@ -95,7 +95,7 @@ class Rows:
 
     def take(self, rows: slice | Array) -> "Rows":
         """Views for a slice; copies for positions or a mask."""
-        taken = [None if values is None else values[rows] for values in self._arrays()]
+        taken: list[Any] = [None if values is None else values[rows] for values in self._arrays()]
         return Rows(self.columns.take(rows), *taken)
 
     @staticmethod

@@ -39,8 +39,8 @@ def to_polars(source: Any, only: Collection[str] | None = None) -> pl.DataFrame:
         if len(set(names)) < len(names):
             repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
             raise InputError(f"The frame has two columns named {listing(repeated)}. Rename one.")
-        used = [(i, name) for i, name in enumerate(names) if only is None or name in only]
-        return pl.DataFrame({name: _from_pandas(frame.iloc[:, i]) for i, name in used})
+        used = [(str(k), column) for k, column in frame.items() if only is None or str(k) in only]
+        return pl.DataFrame({name: _from_pandas(column) for name, column in used})
     if not (isinstance(source, Mapping | pl.LazyFrame) or is_arrow(source)):
         raise InputError(
             "A table is a path, a Polars or pandas frame, an Arrow table, a DuckDB relation or a "
@@ -205,7 +205,9 @@ def _from_objects(values: list[Any]) -> pl.Series:
             return pl.Series(values, dtype=pl.String)
         except UnicodeError:
             pass
-    elif kinds == {int, float} or (len(kinds) == 1 and issubclass(min(kinds), _TYPED_OBJECTS)):
+    elif kinds == {int, float} or (
+        len(kinds) == 1 and issubclass(next(iter(kinds)), _TYPED_OBJECTS)
+    ):
         zones = {str(getattr(value, "tzinfo", None)) for value in values if value is not None}
         # Polars would move times with a bare offset to UTC, and so lose their local clock.
         if len(zones) == 1 and not min(zones).startswith(("UTC+", "UTC-", "tz", "pytz")):

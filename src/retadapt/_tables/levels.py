@@ -34,8 +34,10 @@ class Levels:
 
     def match(self, text: pl.Series, is_text: bool) -> Array:
         """As `encode`, but a value whose type has changed since training finds its level."""
-        codes = self.encode(text)
-        if (codes >= 0).all():
+        if len(text) < len(self.names):  # Polars would index all the levels anew.
+            values = text.fill_null(NO_VALUE).to_list()
+            return np.array([self.code(value, is_text) for value in values], np.int32)
+        if ((codes := self.encode(text)) >= 0).all():
             return codes
         strangers = text.filter(codes < 0).fill_null(NO_VALUE)
         found = {value: self.code(value, is_text) for value in strangers.unique()}

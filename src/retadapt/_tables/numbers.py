@@ -26,6 +26,7 @@ _SPELLINGS = {
     ",": r"^[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][-+]?\d+)?%?$",
 }
 LARGEST = 1e100
+_PLAIN_TYPES = (pl.Float64, pl.Float32, pl.Int64, pl.Int32)
 
 
 def _bare(text: pl.Series) -> pl.Series:
@@ -106,8 +107,9 @@ class ColumnReader:
     def fill(self, out: Array, name: str, way_out: str, rows: Array | None = None) -> None:
         """Writes those rows of a column of numbers, or all, with NaN for a gap."""
         column = self.column(name)
-        plain = (column.dtype.is_float() or column.dtype.is_integer()) and not self._missing_numbers
-        values = (column.cast(pl.Float64) if plain else self.required(name, way_out)).to_numpy()
+        if self._missing_numbers or column.dtype not in _PLAIN_TYPES:
+            column = self.required(name, way_out)
+        values = (column.cast(pl.Float64) if column.has_nulls() else column).to_numpy()
         out[:] = values if rows is None else values[rows]
         if len(out) and not (out.min() > -LARGEST and out.max() < LARGEST):
             out[~(np.abs(out) < LARGEST)] = np.nan
@@ -151,7 +153,7 @@ class ColumnReader:
         if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
             return self._usable(column.cast(pl.Float64))
         if column.dtype == pl.Duration:
-            return seconds(column)
+            return self._usable(seconds(column))
         if column.dtype != pl.String and not required:
             return None
         comma = (self._usual_mark(name) if self._settled else self.dialect.decimal) == ","

@@ -90,7 +90,8 @@ def _open_query(source: Any, dialect: Dialect, in_use: InUse) -> tuple[RawTable,
         pieces += (QuerySlice(query, path, at, min(most, rows - at)) for at in range(0, rows, most))
     else:
         # Any other query runs once, as its rows may come at a price, or in another order each time.
-        batches, first, rows = _batches(query, most), [], 0
+        batches, rows = _batches(query, most), 0
+        first: list[pl.DataFrame] = []
         while sum(map(len, first)) * len(used) <= scans.HELD_CELLS:
             if (batch := next(batches, None)) is None:
                 raw = read(among(pl.concat([empty, *first]), names), dialect)

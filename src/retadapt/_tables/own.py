@@ -62,10 +62,15 @@ class Origin:
         return Origin, (self.gathered(), range(len(self.rows)), self.served)
 
     def take(self, rows: slice | Array) -> "Origin":
-        if isinstance(self.rows, range) and not isinstance(rows, slice):
-            positions = self.rows.start + self.rows.step * (rows % max(len(self.rows), 1))
-            return Origin(self.frame, positions, self.served)
-        return Origin(self.frame, self.rows[rows], self.served)  # type: ignore[index]
+        own = self.rows
+        if isinstance(rows, slice):
+            return Origin(self.frame, own[rows], self.served)
+        taken = (
+            own.start + own.step * (rows % max(len(own), 1))
+            if isinstance(own, range)
+            else own[rows]
+        )
+        return Origin(self.frame, taken, self.served)
 
     @staticmethod
     def concat(parts: Sequence["Origin"]) -> "Origin":
@@ -131,12 +136,14 @@ def own_frame(columns: "Columns") -> Any:
         if made:
             frame = frame.with_columns(_series(values).alias(n) for n, values in made.items())
         return frame.clone() if frame.columns == labels else frame[labels]
-    if frame.columns.tolist() == labels and not made:
+    places = {label: place for place, label in enumerate(frame.columns.tolist())}
+    if list(places) == labels and not made:
         return frame.copy()
-    frame = frame[[label for label in labels if label not in made]].copy()
-    for label, values in made.items():
-        frame[label] = _pandas_values(values)
-    return frame[labels] if made else frame
+    frame = frame.take([places[label] for label in labels if label not in made], axis=1)
+    for place, label in enumerate(labels):
+        if label in made:
+            frame.insert(place, label, _pandas_values(made[label]))
+    return frame
 
 
 def _read(columns: "Columns", name: str) -> Array | pl.Series:
@@ -170,12 +177,17 @@ def _as_trained(frame: Any, container: Container) -> set[str]:
         return set()
     if container.library == "polars" and not isinstance(frame, pl.DataFrame):
         return set()
-    kinds = dict(zip(frame.columns, frame.dtypes, strict=True))
+    kinds = dict(zip(_listed(frame.columns), _listed(frame.dtypes), strict=True))
     return {
         name
         for name, kind in container.types.items()
         if (given := kinds.get(container.labels[name])) is not None and _same_type(given, kind)
     }
+
+
+def _listed(values: Any) -> list[Any]:
+    """pandas is slow to iterate."""
+    return values if isinstance(values, list) else list(values.tolist())
 
 
 def _same_type(given: Any, kind: Any) -> bool:
@@ -189,6 +201,8 @@ def _same_type(given: Any, kind: Any) -> bool:
 
 def _to_polars(values: Array | pl.Series, kind: pl.DataType) -> pl.Series:
     column = _series(values)
+    if column.dtype == kind:
+        return column
     if isinstance(kind, pl.Datetime) and isinstance(column.dtype, pl.Datetime):
         zoned = column.dtype.time_zone and kind.time_zone
         rezone = column.dt.convert_time_zone if zoned else column.dt.replace_time_zone
@@ -215,6 +229,10 @@ def _to_polars(values: Array | pl.Series, kind: pl.DataType) -> pl.Series:
 
 def _to_pandas(values: Array | pl.Series, kind: Any) -> Any:
     pandas = _pandas()
+    if isinstance(values, np.ndarray) and isinstance(kind, np.dtype) and values.dtype.kind == "f":
+        whole = (values % 1 == 0).all() and (np.abs(values) < 2**53).all()
+        if kind.kind == "f" or (kind == np.int64 and whole):
+            return values.astype(kind)
     if isinstance(kind, pandas.CategoricalDtype):
         texts = [str(category).strip() for category in kind.categories.tolist()]
         codes: dict[object, int] = {text: code for code, text in enumerate(texts)}
@@ -239,9 +257,9 @@ def _to_pandas(values: Array | pl.Series, kind: Any) -> Any:
 def _series(values: Array | pl.Series) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
-    return (
-        pl.Series(values.tolist(), dtype=pl.String) if values.dtype == object else pl.Series(values)
-    )
+    if values.dtype == object:
+        return pl.Series(values.tolist(), dtype=pl.String)
+    return pl.Series(values, nan_to_null=True)
 
 
 def _pandas_values(values: Any) -> Any:

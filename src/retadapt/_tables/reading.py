@@ -159,7 +159,8 @@ def _read_frame(source: Any) -> RawTable:
 
 
 def _read_files(name: str, dialect: Dialect, in_use: InUse | None) -> RawTable:
-    notes, tables, files, rows = Notes(), [], {}, 0
+    notes, tables, rows = Notes(), [], 0
+    files: dict[int, Columnar] = {}
     with sources.find(name) as found:
         sources.survey(found)
         for place, source in enumerate(found):
@@ -246,7 +247,8 @@ def join(tables: Sequence[RawTable], name: str) -> RawTable:
     spelt: dict[str, str] = {}
     for table in tables:
         spelt |= {key: column for column in table.columns if (key := fold(column)) not in spelt}
-    frames, uneven, firsts = [], {}, set(map(fold, first.columns))
+    frames, firsts = [], set(map(fold, first.columns))
+    uneven: dict[str, str] = {}
     for table in tables:
         own = set(map(fold, table.columns))
         for key in (differ := sorted(firsts ^ own)):

@@ -63,9 +63,9 @@ def in_time_order(scan: Scan, plan: Plan, extents: Sequence[Extent]) -> tuple[Sc
         frame = frame if usable.order is None else frame.rechunk()[usable.order]
         bounds = np.r_[0, np.searchsorted(usable.clock, edges), frame.height]
         sizes += np.diff(bounds)
-        for file in np.flatnonzero(np.diff(bounds)):
+        for file in np.flatnonzero(np.diff(bounds)).tolist():
             scratch.file(file).append(frame[int(bounds[file]) : int(bounds[file + 1])])
-    chunks = tuple((scratch.file(file),) for file in np.flatnonzero(sizes))
+    chunks = tuple((scratch.file(file),) for file in np.flatnonzero(sizes).tolist())
     return replace(scan, chunks=chunks, scratch=scratch), np.r_[0, np.cumsum(sizes[sizes > 0])]
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from retadapt._tables.schema import Schema
 
 # Up to here, a loop over the cells beats the fixed cost of Polars' calls.
-_FEW_ROWS = 32
+_FEW_ROWS = 200
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _Cells = Mapping[str, Sequence[object]]
@@ -75,7 +75,11 @@ def read_time(schema: "Schema", frame: Any) -> Array | None:
     if not (names := schema.clock.columns):
         return None
     frame = _as_frame(schema, frame)
-    if not isinstance(frame, RawTable) and (cells := _cells(frame)):
+    if is_pandas(frame) and len(frame) <= _FEW_ROWS and frame.columns.tolist().count(names[0]) == 1:
+        cells: _Cells | None = {names[0]: frame[names[0]].tolist()}
+    else:
+        cells = None if isinstance(frame, RawTable) else _cells(frame)
+    if cells:
         try:
             return np.array(_plain_clock(schema, cells), np.int64)
         except _NotPlainError:
@@ -141,14 +145,21 @@ def _cells(frame: Any) -> _Cells | None:
         if any(isinstance(kind, pl.BaseExtension) for kind in frame.dtypes):
             return None
         return dict(zip(frame.columns, zip(*frame.rows(), strict=True), strict=True))
-    cells = dict(zip(map(str, frame.columns.tolist()), frame.to_numpy(object).T, strict=True))
-    return cells if len(cells) == frame.shape[1] else None
+    if len(frame) == 1:  # This may turn whole numbers into floats, but takes a third of the time.
+        columns = [[cell] for cell in frame.iloc[0].tolist()]
+    else:
+        columns = frame.to_numpy(object).T.tolist()
+    cells = dict(zip(map(str, frame.columns.tolist()), columns, strict=True))
+    return cells if len(cells) == len(columns) else None
 
 
 def _from_cells(schema: "Schema", cells: _Cells, origin: Origin) -> Columns:
     size, missing = len(origin.rows), schema.dialect.missing
     gaps = missing_numbers(missing)
-    numbers = [[_number(cell, gaps) for cell in _column(cells, name)] for name in schema.numbers]
+    numbers = np.array([_floats(_column(cells, name)) for name in schema.numbers], float)
+    numbers[~(np.abs(numbers) < LARGEST)] = np.nan
+    for gap in gaps:
+        numbers[numbers == gap] = np.nan
     clock = _plain_clock(schema, cells) if schema.calendar else []
     codes, extras = [], {}
     for name, levels in schema.categories.items():
@@ -165,7 +176,7 @@ def _from_cells(schema: "Schema", cells: _Cells, origin: Origin) -> Columns:
             extras[name] = pl.Series(text, dtype=pl.String)
     return Columns(
         schema,
-        np.array(numbers, float).reshape(len(numbers), size),
+        numbers.reshape(len(numbers), size),
         np.array(codes, np.int32).reshape(len(codes), size),
         pl.DataFrame(extras) if extras else None,
         origin,
@@ -183,9 +194,13 @@ def _is_gap(cell: object) -> bool:
     return cell is None or (pandas is not None and (cell is pandas.NA or cell is pandas.NaT))
 
 
-def _number(cell: object, gaps: Sequence[float]) -> float:
-    if isinstance(cell, float | int):
-        return float(cell) if abs(cell) < LARGEST and cell not in gaps else math.nan
+def _floats(cells: Sequence[object]) -> list[float]:
+    return [cell if type(cell) is float else _float(cell) for cell in cells]
+
+
+def _float(cell: object) -> float:
+    if isinstance(cell, int | float):
+        return float(cell) if abs(cell) < LARGEST else math.nan
     if _is_gap(cell):
         return math.nan
     if isinstance(cell, datetime.timedelta):
@@ -208,7 +223,7 @@ def _text(cell: object, missing: Sequence[str], gaps: Sequence[float]) -> str:
 
 
 def _plain_clock(schema: "Schema", cells: _Cells) -> list[int]:
-    clock, moments = schema.clock, []
+    clock, moments, zoned = schema.clock, [], []
     if len(clock.columns) != 1 or not clock.dated:
         raise _NotPlainError
     for cell in _column(cells, clock.columns[0]):
@@ -218,6 +233,11 @@ def _plain_clock(schema: "Schema", cells: _Cells) -> list[int]:
         if isinstance(cell, datetime.datetime):
             moment += ((cell.hour * 60 + cell.minute) * 60 + cell.second) * 10**6 + cell.microsecond
             if clock.zone and (offset := cell.utcoffset()) is not None:
-                moment = int(clock.zone.clock(np.array([moment - offset // _MICROSECOND]))[0])
+                moment -= offset // _MICROSECOND
+                zoned.append(len(moments))
         moments.append(moment)
+    if clock.zone and zoned:
+        local = clock.zone.clock(np.array([moments[row] for row in zoned]))
+        for row, moment in zip(zoned, local.tolist(), strict=True):
+            moments[row] = moment
     return moments

@@ -154,7 +154,7 @@ def settle(
         schema,
         periods,
         None if classes is None else class_names(classes),
-        groups and groups.names,
+        None if groups is None else groups.names,
         cutter.last_is_partial(),
         plan.roles,
         given,
