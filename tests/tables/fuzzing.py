@@ -43,6 +43,4 @@ def mostly_read(test):
         test(*args, **kwargs)
         assert _outcomes["read"] > _outcomes["refused"] > 0, _outcomes
 
-    counted.is_hypothesis_test = False
-    del counted.hypothesis
     return counted
