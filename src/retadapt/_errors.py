@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any
+from typing import TypeGuard
 
 # Quoted text is the user's own, and a command is to be typed as it stands.
 _QUOTED = r"""(?<!\w)'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
@@ -89,14 +89,14 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(quoted[:most]) + rest
 
 
-def one_of(what: str, name: Any, valid: Iterable[str]) -> str:
+def one_of(what: str, name: object, valid: Iterable[str]) -> str:
     choices = list(valid)
     if not isinstance(name, str) or name.lower() not in choices:
         raise unknown(what, name, choices)
     return name.lower()
 
 
-def whole(name: str, value: Any, least: int = 1, most: int = 10**12) -> int:
+def whole(name: str, value: object, least: int = 1, most: int = 10**12) -> int:
     if not _is_finite(value) or value != int(value) or not least <= value <= most:
         span = f"from {least:,} to {most:,}" if most < 10**12 else f"of at least {least:,}"
         if _is_finite(value) and value > most:
@@ -105,39 +105,40 @@ def whole(name: str, value: Any, least: int = 1, most: int = 10**12) -> int:
     return int(value)
 
 
-def positive(name: str, value: Any) -> float:
+def positive(name: str, value: object) -> float:
     if not _is_finite(value) or value <= 0:
         raise InputError(f"{name} must be a number above 0, not {value!r}.")
     return float(value)
 
 
-def not_negative(name: str, value: Any) -> float:
+def not_negative(name: str, value: object) -> float:
     if not _is_finite(value) or value < 0:
         raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
     return float(value)
 
 
-def fraction(name: str, value: Any) -> float:
+def fraction(name: str, value: object) -> float:
     if not _is_finite(value) or not 0 <= value <= 1:
         raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
     return float(value)
 
 
-def widths(name: str, given: Any) -> tuple[int, ...]:
+def widths(name: str, given: object) -> tuple[int, ...]:
     """The sizes of a network's layers."""
     listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     return tuple(whole(f"Each of {name}", width, 1, 10**4) for width in listed)
 
 
-def finite(name: str, value: Any) -> float:
+def finite(name: str, value: object) -> float:
     if not _is_finite(value):
         raise InputError(f"{name} must be a number, not {value!r}.")
     return float(value)
 
 
-def _is_finite(value: Any) -> bool:
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    return is_number and bool(abs(value) < 1e100)
+def _is_finite(value: object) -> TypeGuard[float]:
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        return False
+    return bool(abs(value) < 1e100)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -1,4 +1,4 @@
-"""What makes a fuzz test bite: no refusal may hide a fault, and most examples must go all the way."""
+"""What makes a fuzz test bite: no refusal hides a fault, and most examples are read."""
 
 import functools
 import traceback

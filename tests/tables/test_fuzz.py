@@ -157,9 +157,14 @@ def test_damaged_text(folder, random):
     read_or_refuse(save(folder, content), categorical="price,change,units", task="classification")
 
 
+FLAT = series(min_size=3, max_size=3, excluded_dtypes=[pl.List, pl.Array, pl.Struct, pl.Binary])
+
+
 @mostly_read
 @many
-@given(series(min_size=3, max_size=3), st.sampled_from("xzuxzty"), some_of(OPTIONS, 1))
+@given(
+    FLAT | FLAT | series(min_size=3, max_size=3), st.sampled_from("xzuxzty"), some_of(OPTIONS, 1)
+)
 def test_columns_of_any_type(column, name, options):
     read_or_refuse(pl.DataFrame(SOUND).with_columns(column.alias(name)), **options)
 

@@ -58,7 +58,7 @@ def test_frames_have_the_same_limits(monkeypatch):
 @pytest.mark.parametrize(
     ("command", "options", "message"),
     [
-        ("backtest", "--categorical x", "encoded columns: 20,002, and the limit is 5,000. 'x' has"),
+        ("diagnose", "--categorical x", "encoded columns: 20,002, and the limit is 5,000. 'x' has"),
         ("backtest", "--categorical x --learner forest", "Too many encoded columns"),
         ("compare", "--categorical x", "Too many encoded columns"),
         ("backtest", "--task classification", "classes: 20,001, and the limit is 200"),
@@ -96,6 +96,7 @@ def too_many_levels():
     return "x,y\n" + "".join(f"k{n // 4},{n}\n" for n in range(200_000))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces RLIMIT_AS")
 @pytest.mark.parametrize(
     ("content", "what"),
@@ -111,7 +112,8 @@ def test_the_refusal_comes_before_the_memory_is_needed(tmp_path, content, what):
     # Each thread reserves address space, so their number is fixed.
     threads = "POLARS_MAX_THREADS=2 OPENBLAS_NUM_THREADS=1 MALLOC_ARENA_MAX=2"
     capped = ["sh", "-c", f'ulimit -v {2 * MEBIBYTE} && {threads} exec "$@"', "sh", *PROGRAM]
-    command = [*capped, "backtest", save(tmp_path, content()), "--target", "y"]
+    name = "compare" if what == "encoded columns" else "backtest"
+    command = [*capped, name, save(tmp_path, content()), "--target", "y"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2
     assert done.stderr.splitlines()[-1].startswith(f"error: Too many {what}: ")

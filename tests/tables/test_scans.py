@@ -177,6 +177,13 @@ def test_the_temporary_copy_goes_with_the_table(both, tmp_path):
     assert not any(map(os.path.exists, files))
 
 
+def test_picked_rows_do_not_keep_their_chunk(both, tmp_path):
+    data = both(pl.scan_parquet(saved(tmp_path, FRAME)))
+    picked = data.read(1).take(np.array([5, 2]))
+    assert picked.columns.origin.frame.height == 2
+    assert picked.columns.own()["c"].to_list() == FRAME["c"][picked.positions].to_list()
+
+
 def test_faults_are_named(both, tmp_path, monkeypatch):
     stray = FRAME.with_columns(price=pl.when(ROW == 333).then(pl.lit("free")).otherwise("price"))
     monkeypatch.setattr(scans, "_SAMPLE_ROWS", 100)

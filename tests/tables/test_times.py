@@ -179,3 +179,13 @@ def test_periods_are_counted_back_from_any_moment():
     assert back.periods.sizes.tolist() == [18, 42, 42]
     with pytest.raises(ra.InputError, match="before that moment"):
         data.counted_back(data.clock_of(date(2020, 1, 1)))
+
+
+def test_later_rows_with_offsets_keep_their_local_hour():
+    days = pd.date_range("2024-01-01 12:00", periods=200, tz="Europe/Berlin")
+    schema = dataset_of(weekly({"when": SPELLINGS["text"](days), "y": range(200)})).schema
+    served = ["2024-12-01T12:00+01:00", "2024-07-01T10:00Z", "2024-02-01T13:00+02:00"]
+    assert (
+        pl.Series(schema.read_time({"when": served})).cast(pl.Datetime).dt.hour().to_list()
+        == [12] * 3
+    )

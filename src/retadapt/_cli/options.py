@@ -47,7 +47,7 @@ _SPELLING = {
     "encoding": ("NAME", "The text's encoding, such as cp1250."),
     "sheet": ("NAME", "The workbook's sheet, by name or number."),
 }
-_KINDS: dict[str, Any] = {"missing": list[str]}
+_KINDS: dict[str, type] = {"missing": list[str]}
 
 
 def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
@@ -67,7 +67,7 @@ def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
     ]
 
     @functools.wraps(command)
-    def with_table(**given: Any) -> None:
+    def with_table(**given: object) -> None:
         table = {parameter.name: given.pop(parameter.name) for parameter in added}
         command(**given, table={name: value for name, value in table.items() if value is not None})
 

@@ -92,7 +92,7 @@ def open_study(
     return study
 
 
-def _beside(reference: Any, folder: Path) -> Any:
+def _beside(reference: object, folder: Path) -> object:
     """A `module:factory` whose file is in the study's folder means that file."""
     if not isinstance(reference, str) or ":" not in reference:
         return reference
@@ -171,7 +171,9 @@ def _own_learner(reference: str, keys: dict[str, Any]) -> Any:
     return made
 
 
-def _construct(references: Mapping[str, str], kind: Any, keys: dict[str, Any], table: str) -> Any:
+def _construct(
+    references: Mapping[str, str], kind: object, keys: dict[str, Any], table: str
+) -> Any:
     if isinstance(kind, str) and ":" in kind:
         return call_factory(kind, **keys)
     build = _resolve(references[one_of(table, kind, references)])

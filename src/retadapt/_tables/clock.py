@@ -70,7 +70,12 @@ class Clock:
         """Times without an offset are taken to be on this clock already."""
         if self.zone is None or times.zoned is None:
             return times.clock
-        return np.where(times.zoned, self.zone.clock(times.instant), times.clock)
+        instants, moved = times.instant, times.zoned
+        if (seen := self.zone.seen) and times.offset is not None:
+            # Beyond the table, a row with one of its offsets knows best whether it is summer.
+            beyond = (instants < seen[0] - zones.DAY) | (instants > seen[1] + zones.DAY)
+            moved = moved & ~(beyond & np.isin(times.offset, self.zone.offsets))
+        return np.where(moved, self.zone.clock(instants), times.clock)
 
     def of(self, moment: object) -> int | float:
         """A user's date, time or number."""

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from retadapt._arrays import Array
+from retadapt._tables.frames import detached
 from retadapt._tables.grid import as_text
 from retadapt._tables.own import Origin, own_frame
 
@@ -46,6 +47,8 @@ class Columns:
             rows = np.flatnonzero(rows) if rows.dtype == bool else rows
             numbers, codes = self.numbers.take(rows, axis=1), self.codes.take(rows, axis=1)
         extras = None if self.extras is None else self.extras[rows]
+        if extras is not None and not isinstance(rows, slice):
+            extras = detached(extras)
         return Columns(self.schema, numbers, codes, extras, self.origin and self.origin.take(rows))
 
     @staticmethod

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
-import polars as pl
 
 from retadapt._arrays import Array
 from retadapt._errors import InputError, for_caller
 from retadapt._tables import limits
 from retadapt._tables.columns import Rows
+from retadapt._tables.grid import as_text
+from retadapt._tables.levels import NO_VALUE, Levels
 from retadapt._tables.periods import WEEKDAYS, Periods, cut_back, horizon_of
 from retadapt._tables.schema import Schema
 from retadapt._tables.times import stamp
@@ -181,7 +182,8 @@ class Dataset:
 
     def content(self) -> list[object]:
         """All that a result can depend on, whatever file it came from and however it was spelt."""
-        data = self.collected().with_columns(self.left_out)
+        times = set(self.schema.clock.columns)
+        data = self.collected().with_columns(set(self.at_hand) - times)
         rows, schema = data.read(0, len(data.periods)), data.schema
         columns = rows.columns
         described: list[list[object]] = [
@@ -191,8 +193,15 @@ class Dataset:
             for name in schema.features
         ]
         for extra in () if columns.extras is None else columns.extras:
-            described.append([extra.name, extra.cast(pl.String).str.join("\x00").item()])
+            text = as_text(extra)
+            levels = Levels(extra.name, tuple(text.fill_null(NO_VALUE).unique(maintain_order=True)))
+            cells = (
+                [levels.encode(text), levels.names]
+                if text.count()
+                else [np.full(len(text), np.nan), None]
+            )
+            described.append([extra.name, *cells])
         groups = None if self.groups is None else [rows.groups, self.groups]
         # An estimator gets a frame's own columns, and may treat categories unlike text.
-        coded = schema.container.coded
+        coded = [n for n, name in enumerate(schema.inputs) if name in schema.container.coded]
         return [rows.y, rows.clock, rows.weights, rows.arrivals, groups, described, coded]

@@ -18,9 +18,6 @@ class Feature:
     values: Array
     levels: tuple[str, ...] | None = None
 
-    def without_rows(self) -> "Feature":
-        return Feature(self.name, np.empty(0, self.values.dtype), self.levels)
-
 
 def features_of(columns: Columns) -> tuple[Feature, ...]:
     schema = columns.schema
@@ -45,7 +42,7 @@ class Design:
     gapped: Array
 
     @classmethod
-    def of(cls, columns: Columns, every_gap: bool = False) -> "Design":
+    def of(cls, columns: Columns) -> "Design":
         features, levels = features_of(columns), columns.schema.levels
         widest = max(levels, key=lambda name: len(levels[name]), default=None)
         culprit = f"{widest!r} has {len(levels[widest]):,} levels. " if widest else ""
@@ -53,7 +50,7 @@ class Design:
         limits.check("encoded columns", encoded, limits.ENCODED_COLUMNS, culprit + "Use --drop.")
         numbers = [feature.values for feature in features if feature.levels is None]
         firsts = [values[np.argmax(~np.isnan(values))] for values in numbers]
-        gapped = np.flatnonzero([every_gap or bool(np.isnan(values).any()) for values in numbers])
+        gapped = np.flatnonzero([bool(np.isnan(values).any()) for values in numbers])
         return cls(tuple(features), np.nan_to_num(np.array(firsts, dtype=float)), gapped)
 
     @cached_property

@@ -3,7 +3,7 @@
 import importlib
 import importlib.util
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from retadapt._arrays import Array
-from retadapt._tables.frames import is_pandas, to_polars, with_index_columns
+from retadapt._tables.frames import detached, is_pandas, to_polars, with_index_columns
 from retadapt._tables.grid import as_text, fold
 from retadapt._tables.levels import meaning
 
@@ -52,11 +52,15 @@ class Container:
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """Some rows of the user's frame. `served` rows are new ones, of any library and types."""
+    """Some rows of the user's frame. `served` rows are new ones, of any library and types.
+
+    A `passing` frame is a chunk of a scan, which a few picked rows must not keep in memory.
+    """
 
     frame: Any
     rows: range | Array
     served: bool = False
+    passing: bool = False
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Origin, (self.gathered(), range(len(self.rows)), self.served)
@@ -64,23 +68,25 @@ class Origin:
     def take(self, rows: slice | Array) -> "Origin":
         own = self.rows
         if isinstance(rows, slice):
-            return Origin(self.frame, own[rows], self.served)
+            return replace(self, rows=own[rows])
         taken = (
             own.start + own.step * (rows % max(len(own), 1))
             if isinstance(own, range)
             else own[rows]
         )
-        return Origin(self.frame, taken, self.served)
+        if self.passing:
+            return replace(self, frame=detached(self.frame[taken]), rows=range(len(taken)))
+        return replace(self, rows=taken)
 
     @staticmethod
     def concat(parts: Sequence["Origin"]) -> "Origin":
         first = parts[0]
         if all(part.frame is first.frame for part in parts):
-            return Origin(first.frame, np.concatenate([p._index() for p in parts]), first.served)
+            return replace(first, rows=np.concatenate([part._index() for part in parts]))
         frames = [part.gathered() for part in parts]
         join = _pandas().concat if is_pandas(first.frame) else pl.concat
         frame = np.concatenate(frames) if isinstance(first.frame, np.ndarray) else join(frames)
-        return Origin(frame, range(len(frame)), first.served)
+        return replace(first, frame=frame, rows=range(len(frame)))
 
     def gathered(self) -> Any:
         rows = self.rows

@@ -131,16 +131,17 @@ class Plan:
         schema: Schema,
         classes: pl.Series | None,
         groups: Levels | None,
-        frame: object,
+        origin: Origin | None,
     ) -> Rows:
-        """`frame` is the user's own, if models are to get columns of it."""
+        """`origin` has all the part's rows in the user's frame, if models are to get those."""
         usable, numbers = part.usable, part.numbers
         if schema.numbers != self.numbers:
             numbers = numbers[[name in schema.places for name in self.numbers]]
         codes = np.empty((len(schema.categories), len(usable.clock)), np.int32)
         for place, (name, levels) in enumerate(schema.categories.items()):
             codes[place] = levels.encode(part.texts[name])
-        rows = range(len(usable.clock)) if usable.order is None else usable.order
+        if origin and usable.order is not None:
+            origin = replace(origin, rows=usable.order)
         reader = self.reader(part.raw)
         extras = [usable.take(reader.extra(name)) for name in schema.extra]
         return Rows(
@@ -149,7 +150,7 @@ class Plan:
                 numbers,
                 codes,
                 pl.DataFrame(extras) if extras else None,
-                None if frame is None else Origin(frame, rows),
+                origin,
             ),
             usable.target.to_numpy() if classes is None else class_codes(usable.target, classes),
             part.weights,

@@ -21,8 +21,6 @@ from retadapt._tables.records import is_json, read_json
 from retadapt._tables.workbooks import read_workbook
 from retadapt._text import count, printable
 
-__all__ = ["Dialect", "Names", "RawTable", "fold", "is_pandas", "read", "to_polars"]
-
 Name = str | int
 Names = Name | Iterable[Name] | None
 

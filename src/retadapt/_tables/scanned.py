@@ -13,6 +13,7 @@ from retadapt._tables import scans
 from retadapt._tables.columns import Rows
 from retadapt._tables.levels import Levels
 from retadapt._tables.numbers import ColumnReader
+from retadapt._tables.own import Origin
 from retadapt._tables.plan import Plan
 from retadapt._tables.reading import RawTable
 from retadapt._tables.scans import Scan, Scratch
@@ -127,8 +128,9 @@ class Scanned:
         latest.key = latest.rows = None
         reader = reader_of(self.scan, chunk, self.plan, [*self.plan.columns, *schema.extra])
         part = self.plan.parse(reader, int(self.bounds[chunk]))
-        frame = reader.raw.frame if self.scan.is_polars else None
-        rows = self.plan.encode(part, schema, self.classes, self.groups, frame)
+        frame = reader.raw.frame
+        origin = Origin(frame, range(frame.height), passing=True) if self.scan.is_polars else None
+        rows = self.plan.encode(part, schema, self.classes, self.groups, origin)
         if (
             len(rows) != self.bounds[chunk + 1] - self.bounds[chunk]
             or (rows.columns.codes < 0).any()

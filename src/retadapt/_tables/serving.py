@@ -224,7 +224,7 @@ def _text(cell: object, missing: Sequence[str], gaps: Sequence[float]) -> str:
 
 def _plain_clock(schema: "Schema", cells: _Cells) -> list[int]:
     clock, moments, zoned = schema.clock, [], []
-    if len(clock.columns) != 1 or not clock.dated:
+    if len(clock.columns) != 1 or not clock.dated or (clock.zone and clock.zone.seen):
         raise _NotPlainError
     for cell in _column(cells, clock.columns[0]):
         if not isinstance(cell, datetime.date) or _is_gap(cell) or not 1000 <= cell.year < 9999:

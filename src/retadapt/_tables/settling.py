@@ -14,7 +14,7 @@ from retadapt._tables.features import CALENDAR
 from retadapt._tables.grid import POSITION
 from retadapt._tables.levels import NO_VALUE, Levels
 from retadapt._tables.numbers import ColumnReader
-from retadapt._tables.own import Container, own_source
+from retadapt._tables.own import Container, Origin, own_source
 from retadapt._tables.periods import Cutter, Span, choose_span, weekday_number
 from retadapt._tables.plan import CODES_WAY_OUT, Plan
 from retadapt._tables.reading import Dialect, Name, Names, RawTable, among
@@ -124,7 +124,8 @@ def settle(
             *in_time_order(scan, plan, extents), plan.narrowed(schema), classes, groups
         )
     else:
-        store = Held(plan.encode(part, replace(schema, own_names=at_hand), classes, groups, frame))
+        origin = None if frame is None else Origin(frame, range(raw.frame.height))
+        store = Held(plan.encode(part, replace(schema, own_names=at_hand), classes, groups, origin))
 
     def clocks() -> Iterator[Array]:
         yield from scanned.clocks() if scan else [part.usable.clock]

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,7 +29,7 @@ TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
 TABLE_SUFFIXES |= {".arrow", ".arrows", ".feather", ".ipc"}
 # Beside surer tables, these are more often a README or metadata.
 _UNSURE_SUFFIXES = {".txt", ".json", ".zip"}
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
+_UNPACKERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
 _UNPACKERS |= {b"BZh%d1AY" % level: bz2.open for level in range(1, 10)}
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _CHUNK = 2**22
@@ -104,7 +104,7 @@ def _matches(pattern: str) -> list[Path]:
     raise InputError(f"There is no file {pattern}. Check the path.")
 
 
-def _natural(file: Path) -> list[Any]:
+def _natural(file: Path) -> list[int | str]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", str(file)))]
 
 

@@ -10,11 +10,9 @@ import polars as pl
 from retadapt._arrays import Array
 from retadapt._errors import InputError
 from retadapt._tables.dataset import Dataset
-from retadapt._tables.legacy import Legacy
 from retadapt._tables.opening import open_source
 from retadapt._tables.reading import Dialect, Name, Names, RawTable, read
 from retadapt._tables.settling import Options, settle
-from retadapt._tables.times import label_arrivals  # noqa: F401
 
 Missing = str | float | Iterable[str | float] | None
 TARGET, WEIGHT = "(target)", "(weight)"
@@ -22,7 +20,7 @@ _ROWS_IN_A_PERIOD = 50
 _PERIODS = 20
 
 
-class Table(Legacy):
+class Table:
     """Rows with a target, sorted by time and cut into periods.
 
     Only `source` and `target` are needed. What is guessed, dropped or filled is kept in `notices`.
@@ -206,6 +204,6 @@ def _by_position(columns: Any, raw: RawTable) -> Any:
 
 
 def _gaps(missing: Missing) -> tuple[str, ...]:
-    several = isinstance(missing, Iterable) and not isinstance(missing, str)
-    spellings: Any = missing if several else () if missing is None else [missing]
-    return tuple(str(spelling).strip() for spelling in spellings)
+    if isinstance(missing, Iterable) and not isinstance(missing, str):
+        return tuple(str(spelling).strip() for spelling in missing)
+    return () if missing is None else (str(missing).strip(),)

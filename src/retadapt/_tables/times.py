@@ -13,9 +13,7 @@ from retadapt._tables import dates
 from retadapt._tables.dates import PARTS
 from retadapt._tables.grid import fold
 from retadapt._tables.numbers import ColumnReader
-from retadapt._tables.zones import DAY, HOUR, SECOND
-
-__all__ = ["DAY", "HOUR", "NEVER", "SECOND", "Spelling", "Times", "read_times", "stamp"]
+from retadapt._tables.zones import DAY, SECOND
 
 NEVER = np.iinfo(np.int64).max
 
@@ -53,9 +51,6 @@ class Times:
     zoned: Array | None = None
     zone: str | None = None
 
-    def in_utc(self) -> "Times":
-        return replace(self, clock=self.instant, offset=np.zeros_like(self.clock))
-
     @property
     def instant(self) -> Array:
         return self.clock if self.offset is None else self.clock - self.offset
@@ -91,14 +86,6 @@ def read_times(
     if spelling is None:
         reader.remembered[key] = times
     return times
-
-
-def label_arrivals(reader: ColumnReader, column: str, times: Times) -> Array:
-    """When each label arrived, on the clock of its row."""
-    labels = read_times(reader, [column], need_dates=True)
-    zoned = labels.offset is not None and times.offset is not None
-    clock = times.clock + labels.instant - times.instant if zoned else labels.clock
-    return np.where(labels.known, clock, NEVER)
 
 
 def _read_times(

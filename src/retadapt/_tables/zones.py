@@ -16,11 +16,15 @@ _RULES_KNOWN = (-25_567 * DAY, 47_482 * DAY)  # From 1900 to 2100.
 
 @dataclass(frozen=True, eq=False)
 class Zone:
-    """`offsets[k]` is in force between the instants `changes[k - 1]` and `changes[k]`."""
+    """`offsets[k]` is in force between the instants `changes[k - 1]` and `changes[k]`.
+
+    A zone that was pieced together from offsets is known only between the instants `seen`.
+    """
 
     name: str | None
     changes: Array
     offsets: Array
+    seen: tuple[int, int] | None = None
 
     def clock(self, instants: Array) -> Array:
         """Local time. When clocks go back, the two passes share the hour that repeats in half."""
@@ -82,4 +86,4 @@ def seen_zone(seen: pl.DataFrame) -> Zone | None:
     on_the_hour = first - (first + offsets[before]) % HOUR
     changes = np.where(on_the_hour > last, on_the_hour, first)
     changes = np.where((back > 0) & (first - last >= 2 * back), first - back, changes)
-    return Zone(None, changes, offsets[np.r_[0, before + 1]])
+    return Zone(None, changes, offsets[np.r_[0, before + 1]], (instants[0], instants[-1]))
