@@ -155,7 +155,7 @@ def _against_warm(view: View, duration: int) -> str:
         return ""
     row, warm = view.row(view.subject, duration), view.row("warm", duration)
     relation = _relation(row, "te_over_warm", 0)
-    if relation == "behind" and warm["te"] > 0:
+    if relation == "behind" and _relation(warm, "te", 0) == "ahead of":
         lesson = (
             ": the head start comes from kept parameters, not from replay" if row["te"] > 0 else ""
         )

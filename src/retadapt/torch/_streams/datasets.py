@@ -163,8 +163,9 @@ class _DatasetExamples(Examples):
                 for item in source.items(indices)
             ]
             items = items if places is None else [items[place] for place in places]
-            place = parts[0][0].place if places is None else "A batch of several tasks"
-            (x, y), tokens = collated(items, self._collate, place)
+            (first, numbers), *others = parts
+            place, known = ("A batch of several tasks", None) if others else (first.place, numbers)
+            (x, y), tokens = collated(items, self._collate, place, known)
         elif places is None:
             x, y = parts[0][0].take(parts[0][1])
         else:

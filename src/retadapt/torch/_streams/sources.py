@@ -76,18 +76,28 @@ class Source:
         return found
 
 
-def collated(items: list[Any], collate: Collate | None, place: str) -> tuple[Pair, bool]:
+def collated(
+    items: list[Any], collate: Collate | None, place: str, indices: Array | None
+) -> tuple[Pair, bool]:
     """A batch, and whether rows of integers in its targets are a class for each position."""
+    where = ""
     try:
         if collate is None:
-            x, y = (_stacked(parts) for parts in zip(*map(_split, items), strict=True))
+            pairs = []
+            for number, item in enumerate(items):
+                where = "" if indices is None else f" at item {indices[number]}"
+                x, y = _split(item)
+                pairs.append((_converted(x), _tensor(y)))
+            where = ""
+            x, y = (_stacked(parts) for parts in zip(*pairs, strict=True))
         else:
             x, y = _split(collate(items))
         y = _tensor(y)
         if y.ndim == 0 or len(y) != len(items):
             raise ValueError(f"{len(items)} items gave targets of shape {tuple(y.shape)}")
     except Exception as error:
-        raise InputError(f"{place} failed. {type(error).__name__}: {error}. {_FORMS}") from error
+        cause = f"{type(error).__name__}: {str(error).rstrip('.')}"
+        raise InputError(f"{place} failed{where}. {cause}. {_FORMS}") from error
     as_written = collate is not None or isinstance(items[0], Mapping)
     return (x, y), as_written and y.ndim == 2 and not y.is_floating_point()
 
@@ -118,13 +128,19 @@ def _split(item: Any) -> tuple[Any, Any]:
     return item[0], item[1]
 
 
+def _converted(x: Any) -> Inputs:
+    if isinstance(x, Mapping):
+        return {key: _converted(part) for key, part in x.items()}
+    return str(x) if isinstance(x, str) else _tensor(x)
+
+
 def _stacked(values: Sequence[Any]) -> Inputs:
     first = values[0]
     if isinstance(first, Mapping):
         return {key: _stacked([value[key] for value in values]) for key in first}
     if isinstance(first, str):
-        return [str(value) for value in values]
-    stacked = torch.stack([_tensor(value) for value in values])
+        return list(values)
+    stacked = torch.stack(list(values))
     return stacked.float() if stacked.is_floating_point() else stacked
 
 
