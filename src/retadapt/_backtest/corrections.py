@@ -1,6 +1,6 @@
 """Fits a small linear model to what a model gets wrong on recent rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,34 +8,88 @@ from retadapt._arrays import Array
 from retadapt._backtest.models.linear import Encoding
 from retadapt._backtest.policies.families import Family, Quantile, Shares, bounded
 from retadapt._backtest.policies.policy import Correction
-from retadapt._backtest.recent import OF_ERRORS, OF_TARGETS, Recent
+from retadapt._backtest.recent import CLIP, Recent, reach
+from retadapt._tables.columns import Columns
 
+_KNOTS = np.array([-0.7, 0, 0.7])
+_MOST_BENT, _MOST_OUTPUTS = 10, 3
 _STEPS = 8
 # A step that gains less than this many rows' worth of loss is the last.
 _ENOUGH = 0.5
 
 
 @dataclass(frozen=True, eq=False)
+class _Terms:
+    """The columns that depend on the model's prediction: its standardised link, for some outputs.
+
+    If they are `curved`, that link and the `leading` numbers also get hinges and products.
+    """
+
+    outputs: Array
+    centre: Array
+    inverse_spread: Array
+    curved: bool
+    leading: Array
+
+    @classmethod
+    def learn(cls, correction: Correction, family: Family, base: Array, numbers: Array) -> "_Terms":
+        """`numbers` are the rows' standardised ones."""
+        outputs = np.arange(1)
+        if isinstance(family, Shares):
+            # On its own rows a flexible classifier looks too timid, so it must not be stretched.
+            shares = base.mean(axis=0)
+            likeliest = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares) - 1]
+            outputs = likeliest[: _MOST_OUTPUTS * correction.curved]
+        links = _links(family, base, outputs)
+        centre, spread = links.mean(axis=1, keepdims=True), links.std(axis=1, keepdims=True)
+        inverse = 1 / np.where(spread > 1e-12 * np.abs(centre), spread, np.inf)
+        leading = np.zeros(0, int)
+        if correction.curved:
+            strength = np.abs(numbers @ ((links - centre) * inverse).T).sum(axis=1)
+            leading = np.argsort(-strength, kind="stable")[:_MOST_BENT]
+        return cls(outputs, centre, inverse, correction.curved and len(outputs) > 0, leading)
+
+    def columns(self, family: Family, base: Array, leading: Array) -> Array:
+        links = (_links(family, base, self.outputs) - self.centre) * self.inverse_spread
+        if not self.curved:
+            return np.asarray(links)
+        bent = np.vstack([np.clip(links, -CLIP, CLIP), leading])
+        hinges = np.maximum(bent - _KNOTS[:, None, None], 0).reshape(-1, len(base))
+        return np.vstack([links, hinges, bent[1:] * bent[0] / 2])
+
+
+def _links(family: Family, base: Array, outputs: Array) -> Array:
+    chosen = base.T[outputs]
+    if isinstance(family, Shares):
+        return np.asarray(family.link(chosen) - family.link(1 - chosen))
+    return family.link(chosen)
+
+
+@dataclass(frozen=True, eq=False)
 class Adjustment:
     """A fitted correction. Without a model it starts from the constant `start`.
 
-    It moves a prediction by `level`, by `stretch` times its link, and by the features' `effects`.
+    It moves a prediction by `level`, by the features' `effects`, and by `slopes` of its `terms`.
     """
 
     family: Family
     bounds: tuple[float, float]
     start: Array
     level: Array
-    stretch: float = 0.0
     encoding: Encoding | None = None
     effects: Array | None = None
+    terms: _Terms | None = None
+    slopes: Array | None = None
 
-    def apply(self, base: Array | None, by_features: Array | None, rows: int) -> Array:
+    def apply(self, base: Array | None, by_features: Array | None, columns: Columns) -> Array:
         """`by_features` is the encoding applied to `effects`."""
-        start = np.broadcast_to(self.start, (rows, len(self.start))) if base is None else base
+        start = np.broadcast_to(self.start, (columns.size, len(self.start))) if base is None else base
         move = self.level if by_features is None else self.level + by_features.T
-        if self.stretch:
-            move = move + self.stretch * self.family.link(start)
+        if self.terms and self.slopes is not None:
+            leading = columns.numbers[self.terms.leading]
+            if self.encoding and len(leading):
+                leading = self.encoding.standardised(leading, self.terms.leading)
+            move = move + (self.slopes @ self.terms.columns(self.family, start, leading)).T
         return bounded(self.family.moved(start, move), self.bounds, start[None])
 
 
@@ -48,9 +102,10 @@ def fit_correction(
     classes: Array,
 ) -> Adjustment:
     """`base` is the model's predictions for the recent rows, and `classes` are those known."""
-    periods = OF_TARGETS if base is None else OF_ERRORS
+    periods = reach(correction)
     weights = recent.weights(correction.half_life, periods)
     truth = family.truth(recent.y[: len(weights)])
+    base = None if base is None else base[: len(weights)]
     start = family.typical(truth, weights, classes)
     if base is None and correction.penalty is None:
         return Adjustment(family, bounds, start, np.zeros(len(start)))
@@ -61,35 +116,30 @@ def fit_correction(
     # A class's level is held back too, since a few rows of a rare one say little.
     penalties = np.full(len(gram), correction.penalty or 0.0)
     penalties[0] = 1 if isinstance(family, Shares) else 1e-6
-    # On its own training rows a classifier looks too timid, so classes are not stretched.
-    scale = np.zeros((0, len(weights)))
-    centre = spread = 0.0
-    if base is not None and not isinstance(family, Shares):
-        link = family.link(base)[:, 0]
-        if (spread := float(link.std())) > 1e-12 * abs(centre := float(link.mean())):
-            scale = (link[None] - centre) / spread
-            border = design @ (weights * scale).T
-            gram = np.block([[gram, border], [border.T, (weights * scale) @ scale.T]])
-            penalties = np.r_[penalties, 1]
+    terms, scale = None, np.zeros((0, len(weights)))
+    if base is not None:
+        numbers = design[1 : 1 + len(recent.parts[0].batch.columns.numbers)]
+        terms = _Terms.learn(correction, family, base, numbers)
+        scale = terms.columns(family, base, numbers[terms.leading])
+        border = design @ (weighted := weights * scale).T
+        gram = np.block([[gram, border], [border.T, weighted @ scale.T]])
+        penalties = np.r_[penalties, np.full(len(scale), penalties[-1] if correction.curved else 1)]
     predictions = np.broadcast_to(start, truth.shape) if base is None else base
     beta, predictions = _minimise(
         family, truth, predictions, weights, design, scale, gram, penalties
     )
 
-    stretch = float(beta[-1, 0] / spread) if len(scale) else 0.0
-    effects = None
+    adjustment = Adjustment(family, bounds, start, beta[0])
+    if len(scale):
+        adjustment = replace(adjustment, terms=terms, slopes=beta[len(design) :].T.copy())
     if correction.penalty is not None:
         effects = np.zeros((recent.encoding.width, truth.shape[1]))
         effects[recent.dense[1:]] = beta[1 : len(design)]
-        predictions = _fit_rare(
-            effects, recent, correction.penalty, family, truth, predictions, weights
-        )
-    level = beta[0] - stretch * centre
+        predictions = _fit_rare(effects, recent, correction.penalty, family, truth, predictions, weights)
+        adjustment = replace(adjustment, encoding=recent.encoding, effects=effects.T.copy())
     if isinstance(family, Quantile):
-        level = level + family.miss(truth, predictions, weights)
-    if effects is None:
-        return Adjustment(family, bounds, start, level, stretch)
-    return Adjustment(family, bounds, start, level, stretch, recent.encoding, effects.T.copy())
+        return replace(adjustment, level=beta[0] + family.miss(truth, predictions, weights))
+    return adjustment
 
 
 def _minimise(

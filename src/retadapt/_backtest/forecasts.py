@@ -45,6 +45,6 @@ def forecast(forecasters: Sequence[Forecaster], batch: Batch) -> Array:
         if each.adjustment is None:
             return predictions[id(each.model)]
         base, move = predictions.get(id(each.model)), moves.get(id(each.adjustment))
-        return each.adjustment.apply(base, move, batch.columns.size)
+        return each.adjustment.apply(base, move, batch.columns)
 
     return np.array([one(each) for each in forecasters])

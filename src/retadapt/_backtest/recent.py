@@ -10,12 +10,16 @@ from retadapt._arrays import Array
 from retadapt._backtest.history import History
 from retadapt._backtest.models.linear import Encoding
 from retadapt._backtest.models.model import MOST_SAMPLED, Batch, sampled
+from retadapt._backtest.policies.policy import Correction
 from retadapt._tables.columns import Rows
 
-# A model's errors are read over so many periods. A correction without a model reads further back.
-OF_ERRORS, OF_TARGETS = 12, 32
-_CLIP = 4.0
+CLIP = 4.0
 _DENSE_LEVELS = 150
+
+
+def reach(correction: Correction) -> int:
+    """How many periods it reads."""
+    return 1 if correction.half_life < 0.1 else 12 if correction.half_life <= 4 else 32
 
 
 def sample_size(age: int) -> int:
@@ -113,7 +117,7 @@ class Recent:
         )
         scale = np.where(deviation > 1e-13 * np.abs(centre), deviation, np.inf)
         levels = tuple(np.flatnonzero(np.bincount(codes)) for codes in self._codes)
-        return Encoding(np.r_[centre, 0], np.r_[1 / scale, 0], levels, _CLIP)
+        return Encoding(np.r_[centre, 0], np.r_[1 / scale, 0], levels, CLIP)
 
     @cached_property
     def level_columns(self) -> list[Array]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from retadapt._backtest.adapter import Objective, gives_probabilities
+from retadapt._backtest.adapter import Objective, gives_probabilities, threshold_notices
 from retadapt._backtest.fits import Fits, Planner
 from retadapt._backtest.fold import Fold, Lane
 from retadapt._backtest.history import History, digest
@@ -58,6 +58,8 @@ class Setup:
             has_probabilities=gives_probabilities(learner),
             notices=notices,
         )
+        if any(metric.of_labels for metric in metrics):
+            notices += threshold_notices(learner)
         span, lowest = dataset.periods.span, history.usable(history.queue.now).low
         quantile, power = _aim(objective, metrics[0])
         problem = Problem(

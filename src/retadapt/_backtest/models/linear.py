@@ -41,9 +41,11 @@ class Encoding:
             for table, own in zip(self._tables, codes, strict=True)
         ]
 
-    def standardised(self, numbers: Array) -> Array:
-        scaled = numbers - self.centre[: len(numbers), None]
-        scaled *= self.inverse_scale[: len(numbers), None]
+    def standardised(self, numbers: Array, which: Array | None = None) -> Array:
+        """Of the first numbers, or of those at `which`."""
+        own = slice(len(numbers)) if which is None else which
+        scaled = numbers - self.centre[own, None]
+        scaled *= self.inverse_scale[own, None]
         if np.isnan(scaled.sum()):
             scaled[np.isnan(scaled)] = 0
         return scaled if self.clip is None else np.clip(scaled, -self.clip, self.clip, out=scaled)

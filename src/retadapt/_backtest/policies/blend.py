@@ -12,10 +12,13 @@ from retadapt._backtest.policies.families import Family, bounded, family_of
 from retadapt._backtest.policies.policy import Feedback, Member, Policy, Problem
 from retadapt._stacking import simplex_weights
 
-# The pull towards equal trust, in periods' worth of the experts' disagreement.
-_PULL = 0.3
+# The pull towards the prior, in periods' worth of the experts' disagreement.
+_PULL = 0.5
 # A third of the trust is earned on errors that fade by this much a period.
 _FADING, _FADING_SHARE = 0.7, 1 / 3
+_COPY_PRIOR = 0.5
+# The prior keeps the share of so many periods, since a few calm ones can favour a reckless expert.
+_DOUBT = 0.5
 _RECENT, _RECENT_HALF_LIFE = 4, 1.5
 # The mixture's miss is taken over the whole latest period, and over two stretches at its end.
 _TAILS = np.array([np.inf, 1 / 8, 1 / 64])
@@ -24,11 +27,12 @@ _TAILS = np.array([np.inf, 1 / 8, 1 / 64])
 @dataclass(frozen=True)
 class Expert:
     """A member, and what trusting it says of the future. A `carried` one also gets copies that
-    are moved by its latest errors."""
+    are moved by its latest errors. `prior` is its relative share until errors say otherwise."""
 
     member: Member
     belief: str
     carried: bool = False
+    prior: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -121,12 +125,10 @@ class Blend(Policy[BlendState]):
         family, outputs = family_of(problem), problem.classes or 1
         sources = self._carried * (1 + family.quadratic)
         copies = tuple(_Copy(source, np.zeros(outputs)) for source in sources)
-        # Until there are errors to go by, a forecast without the model is not worth a full share.
-        trust = np.array([1 - (e.member.memory is None) / 2 for e in self._experts])
-        trust = np.r_[trust, np.ones(len(copies))]
+        trust = self._prior(len(copies))
         moves, gram = len(_TAILS) + bool(problem.classes), np.zeros((len(trust), len(trust)))
         misses = np.zeros((len(_TAILS), outputs))
-        recipe = _Recipe(family, copies, trust / trust.sum(), misses, np.zeros(moves), (0, 1))
+        recipe = _Recipe(family, copies, trust, misses, np.zeros(moves), (0, 1))
         pull, curvature = np.zeros(moves), np.zeros((moves, moves))
         return BlendState(recipe, gram, gram, pull, curvature, 0.0, frozenset(), {})
 
@@ -147,6 +149,10 @@ class Blend(Policy[BlendState]):
     def beliefs(self, state: BlendState) -> dict[str, float]:
         held = np.array([e.belief for e in self._experts] + ["trend"] * len(state.recipe.copies))
         return {belief: float(state.recipe.trust @ (held == belief)) for belief in BELIEFS}
+
+    def _prior(self, copies: int) -> Array:
+        shares = np.r_[[expert.prior for expert in self._experts], np.full(copies, _COPY_PRIOR)]
+        return np.asarray(shares / shares.sum())
 
     def _learned(self, state: BlendState, part: Feedback[BlendState]) -> BlendState:
         used, family, weights = part.state.recipe, state.recipe.family, part.weights
@@ -184,17 +190,17 @@ class Blend(Policy[BlendState]):
         ages = np.arange(len(last.truth))[::-1]
         tails = last.weights * np.exp(-ages / np.maximum(_TAILS * len(ages), 1)[:, None])
         misses = np.array([family.miss(last.truth, last.mixture, tail) for tail in tails])
-        return _Recipe(family, tuple(copies), _trust(state), misses, _amounts(state), (0, 1))
+        return _Recipe(family, tuple(copies), _trust(state, self._prior(len(copies))), misses, _amounts(state), (0, 1))
 
 
-def _trust(state: BlendState) -> Array:
-    size = len(state.gram)
-    disagreement = np.trace(state.gram) / size - state.gram.mean()
+def _trust(state: BlendState, prior: Array) -> Array:
+    disagreement = prior @ np.diag(state.gram) - prior @ state.gram @ prior
     if not disagreement > 1e-12 * state.gram.mean():
         return state.recipe.trust
-    pull = _PULL * disagreement / len(state.periods) * np.eye(size)
+    pull = _PULL * disagreement / len(state.periods) * np.diag(prior.mean() / prior)
     lasting, fading = (simplex_weights(gram + pull) for gram in (state.gram, state.fading_gram))
-    return np.asarray((1 - _FADING_SHARE) * lasting + _FADING_SHARE * fading)
+    learned, doubt = (1 - _FADING_SHARE) * lasting + _FADING_SHARE * fading, _DOUBT / (_DOUBT + len(state.periods))
+    return np.asarray((1 - doubt) * learned + doubt * prior)
 
 
 def _amounts(state: BlendState) -> Array:

@@ -86,20 +86,24 @@ class Correction:
     penalty : float, optional
         The ridge penalty on the features' effects. Without one, the correction uses no features,
         and moves only the level and, for numbers, the scale.
+    curved : bool, default=False
+        Whether it may also bend the model's prediction and the effects of the leading numbers,
+        which a linear model cannot do for itself.
 
     Examples
     --------
     >>> import retadapt as ra
     >>> ra.Correction(half_life=2, penalty=10)
-    Correction(half_life=2, penalty=10)
+    Correction(half_life=2, penalty=10, curved=False)
     """
 
     half_life: float
     penalty: float | None = None
+    curved: bool = False
 
     def __post_init__(self) -> None:
         positive("A correction's half-life", self.half_life)
-        if self.penalty is not None:
+        if self.penalty is not None or self.curved:
             positive("A correction's penalty", self.penalty)
 
 

@@ -17,7 +17,9 @@ _UNAIDED = (
     Expert(Member(None, correction=Correction(16, 1)), "history"),
     Expert(Member(None, correction=Correction(2, 1)), "recent"),
 )
-_LATEST_LEVEL = Expert(Member(None, correction=Correction(0.01)), "recent")
+_LATEST_LEVEL = Expert(Member(None, correction=Correction(0.01)), "recent", prior=0.2)
+# Beside a linear model, one that is held back far more.
+_PLAIN = Expert(Member(None, correction=Correction(16, 30)), "history", prior=0.5)
 
 
 class Fixed(Policy[None]):
@@ -33,33 +35,39 @@ class Fixed(Policy[None]):
 
 def corrected(name: str, label: str, member: Member, problem: Problem) -> Blend:
     """The model, blended with corrections of it."""
-    unaided = _UNAIDED[problem.linear :]
+    unaided = [_PLAIN] if problem.linear else _UNAIDED
     experts = [Expert(member, "history", carried=True), *_corrections(member), *unaided]
     return Blend(name, label, [*experts, _LATEST_LEVEL])
 
 
 def predictive(name: str, label: str, problem: Problem) -> Blend:
     """Which members it has depends on the model and the length of a period, never on the rows."""
-    period, horizon = problem.period, problem.horizon
+    period, horizon, whole = problem.period, problem.horizon, Member(AllHistory())
     cycles = [length for length in CYCLES if period and 2 <= length / period <= 400]
-    seasons = [Expert(Member(Season(length, period or 0)), "season") for length in cycles]
-    whole = [Member(AllHistory(), time) for time in (False, True)[: 1 + problem.takes_time]]
-    experts = [Expert(member, "trend" if member.time else "history", True) for member in whole]
-    experts += [Expert(Member(Decay(2)), "recent", problem.linear), _LATEST_LEVEL]
+    seasons = [Expert(Member(Season(c, period or 0)), "season", prior=0.7) for c in cycles]
+    timed = replace(whole, time=True)
+    experts = [Expert(whole, "history", carried=True), *_corrections(whole), _LATEST_LEVEL]
+    experts.append(Expert(Member(Decay(2)), "recent", problem.linear, prior=0.5))
     if problem.linear:
+        short, alike = (Window(1), Window(2), Window(4), Thin()), (Alike(0), Alike(horizon))
         experts += [
             Expert(Member(Decay(8)), "history", carried=True),
             Expert(Member(Window(16)), "history"),
-            *(Expert(Member(m), "recent") for m in (Window(1), Window(2), Window(4), Thin())),
-            *(Expert(Member(m), "season") for m in (Alike(0), Alike(horizon), Lags(horizon))),
+            Expert(replace(whole, correction=Correction(16, 20, curved=True)), "history"),
+            _PLAIN,
+            *(Expert(Member(memory), "recent", prior=0.3) for memory in short),
+            *(Expert(Member(memory), "season", prior=0.7) for memory in (*alike, Lags(horizon))),
             *seasons,
-            *_corrections(whole[0]),
+            # A trend in log-odds grows sure of itself without limit, and one surprise costs dearly.
+            *([] if problem.classes else [Expert(timed, "trend", prior=0.3)]),
         ]
     else:
-        experts += [*seasons[:1], *(e for member in whole for e in _corrections(member)), *_UNAIDED]
+        experts += [*seasons[:1], *_UNAIDED]
+        if problem.takes_time:
+            experts += [Expert(timed, "trend", carried=True), *_corrections(timed)]
     eager = [replace(e, member=replace(e.member, catches_up=True)) for e in experts]
     return Blend(name, label, eager)
 
 
 def _corrections(member: Member) -> list[Expert]:
-    return [Expert(replace(member, correction=correction), "trend") for correction in _CORRECTIONS]
+    return [Expert(replace(member, correction=own), "trend", prior=0.7) for own in _CORRECTIONS]
