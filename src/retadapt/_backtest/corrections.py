@@ -1,11 +1,12 @@
 """Fits a small linear model to what a model gets wrong on recent rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from retadapt._arrays import Array
 from retadapt._backtest.models.linear import Encoding
+from retadapt._backtest.models.model import Predictor
 from retadapt._backtest.policies.families import Family, Quantile, Shares, bounded
 from retadapt._backtest.policies.policy import Correction
 from retadapt._backtest.recent import CLIP, Recent, reach
@@ -83,7 +84,9 @@ class Adjustment:
 
     def apply(self, base: Array | None, by_features: Array | None, columns: Columns) -> Array:
         """`by_features` is the encoding applied to `effects`."""
-        start = np.broadcast_to(self.start, (columns.size, len(self.start))) if base is None else base
+        start = (
+            np.broadcast_to(self.start, (columns.size, len(self.start))) if base is None else base
+        )
         move = self.level if by_features is None else self.level + by_features.T
         if self.terms and self.slopes is not None:
             leading = columns.numbers[self.terms.leading]
@@ -93,7 +96,30 @@ class Adjustment:
         return bounded(self.family.moved(start, move), self.bounds, start[None])
 
 
-def fit_correction(
+@dataclass
+class Corrector:
+    """Fits every correction of one moment. `classes` are those known then."""
+
+    recent: Recent
+    family: Family
+    bounds: tuple[float, float]
+    classes: Array
+    _predicted: dict[int, list[Array]] = field(default_factory=dict)
+
+    def fit(self, correction: Correction, model: Predictor | None) -> Adjustment:
+        parts, family = self.recent.within(reach(correction)), self.family
+        if not parts:  # The few labels that are in have all escaped the sample.
+            guess = family.truth(self.classes if len(self.classes) else np.array(self.bounds))
+            return Adjustment(family, self.bounds, guess.mean(axis=0), np.zeros(guess.shape[1]))
+        base = None
+        if model is not None:
+            predicted = self._predicted.setdefault(id(model), [])
+            predicted += [model.predict(part.batch) for part in parts[len(predicted) :]]
+            base = np.vstack(predicted[: len(parts)])
+        return _fitted(correction, self.recent, base, family, self.bounds, self.classes)
+
+
+def _fitted(
     correction: Correction,
     recent: Recent,
     base: Array | None,
@@ -101,11 +127,10 @@ def fit_correction(
     bounds: tuple[float, float],
     classes: Array,
 ) -> Adjustment:
-    """`base` is the model's predictions for the recent rows, and `classes` are those known."""
+    """`base` is the model's predictions for the recent rows."""
     periods = reach(correction)
     weights = recent.weights(correction.half_life, periods)
     truth = family.truth(recent.y[: len(weights)])
-    base = None if base is None else base[: len(weights)]
     start = family.typical(truth, weights, classes)
     if base is None and correction.penalty is None:
         return Adjustment(family, bounds, start, np.zeros(len(start)))
@@ -135,7 +160,9 @@ def fit_correction(
     if correction.penalty is not None:
         effects = np.zeros((recent.encoding.width, truth.shape[1]))
         effects[recent.dense[1:]] = beta[1 : len(design)]
-        predictions = _fit_rare(effects, recent, correction.penalty, family, truth, predictions, weights)
+        predictions = _fit_rare(
+            effects, recent, correction.penalty, family, truth, predictions, weights
+        )
         adjustment = replace(adjustment, encoding=recent.encoding, effects=effects.T.copy())
     if isinstance(family, Quantile):
         return replace(adjustment, level=beta[0] + family.miss(truth, predictions, weights))

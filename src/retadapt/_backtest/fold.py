@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from retadapt._arrays import Array
-from retadapt._backtest.corrections import fit_correction
+from retadapt._backtest.corrections import Corrector
 from retadapt._backtest.forecasts import Forecaster, forecast
 from retadapt._backtest.history import History, blocks
 from retadapt._backtest.models.model import MOST_SAMPLED, Batch, Predictor, sampled
@@ -25,7 +25,7 @@ from retadapt._backtest.policies.policy import (
     policy_name,
 )
 from retadapt._backtest.queue import LabelQueue, Stamps
-from retadapt._backtest.recent import OF_ERRORS, OF_TARGETS, Recent, Samples, sample_size
+from retadapt._backtest.recent import Recent, Samples, reach, sample_size
 from retadapt._backtest.schedule import Schedule
 from retadapt._errors import InputError
 from retadapt._tables.columns import Rows
@@ -155,10 +155,8 @@ class Fold:
     _samples: Samples | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
-        corrected = [m for lane in self.lanes for m in lane.members if m.correction]
-        unaided = any(m.memory is None and m.correction and m.correction.penalty for m in corrected)
-        self._family, self._reach = family_of(self.problem), OF_TARGETS if unaided else OF_ERRORS
-        self._samples = Samples(self.history) if corrected else None
+        corrects = any(member.correction for lane in self.lanes for member in lane.members)
+        self._samples = Samples(self.history) if corrects else None
 
     def needs(self, periods: range) -> Iterator[tuple[Member, Source, int, int]]:
         """Which model must predict how many rows of which period, so that fits can run ahead."""
@@ -167,14 +165,14 @@ class Fold:
             at = period - self.problem.horizon + 1
             lanes = [lane.scheduled(queue, at) for lane in lanes]
             asked = {
-                (source, member.correction is not None): member
+                (source, reach(member.correction) if member.correction else 0): member
                 for lane in lanes
                 for member in lane.members
                 if (source := lane.source(member))
             }
-            for (source, corrected), member in asked.items():
+            for (source, back), member in asked.items():
                 yield member, source, period, int(sizes[period])
-                earlier = queue.usable_periods(at)[::-1][:OF_ERRORS].tolist() if corrected else []
+                earlier = queue.usable_periods(at)[::-1][:back].tolist() if back else []
                 for age, past in enumerate(earlier):
                     yield member, source, past, min(int(sizes[past]), sample_size(age))
 
@@ -185,26 +183,15 @@ class Fold:
             self._informed(lane.scheduled(self.history.queue, at), at, bounds)
             for lane in self.lanes
         ]
-        recent = self._samples.recent(at, self._reach) if self._samples else Recent([])
+        recent = self._samples.recent(at) if self._samples else Recent([])
+        corrector = Corrector(recent, family_of(self.problem), bounds, usable.classes)
         forecasters: list[Forecaster] = []
         places: dict[tuple[Source | None, Correction | None], int] = {}
-        errors: dict[int, Array] = {}
 
         def place(member: Member, source: Source | None) -> int:
             if (source, member.correction) not in places:
-                model, adjustment = source and self.models(member, source), None
-                if member.correction:
-                    if model and id(model) not in errors:
-                        parts = recent.within(OF_ERRORS)
-                        errors[id(model)] = np.vstack([model.predict(part.batch) for part in parts])
-                    adjustment = fit_correction(
-                        member.correction,
-                        recent,
-                        errors.get(id(model)),
-                        self._family,
-                        bounds,
-                        usable.classes,
-                    )
+                model = source and self.models(member, source)
+                adjustment = member.correction and corrector.fit(member.correction, model)
                 places[source, member.correction] = len(forecasters)
                 forecasters.append(Forecaster(model, adjustment))
             return places[source, member.correction]

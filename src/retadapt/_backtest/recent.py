@@ -14,12 +14,13 @@ from retadapt._backtest.policies.policy import Correction
 from retadapt._tables.columns import Rows
 
 CLIP = 4.0
+_LONGEST = 32
 _DENSE_LEVELS = 150
 
 
 def reach(correction: Correction) -> int:
     """How many periods it reads."""
-    return 1 if correction.half_life < 0.1 else 12 if correction.half_life <= 4 else 32
+    return 1 if correction.half_life < 0.1 else 12 if correction.half_life <= 4 else _LONGEST
 
 
 def sample_size(age: int) -> int:
@@ -52,9 +53,9 @@ class Samples:
         self._kept[period] = found = _Sampled(sample, places, ready)
         return found
 
-    def recent(self, at: int, periods: int) -> "Recent":
+    def recent(self, at: int) -> "Recent":
         history, parts = self._history, []
-        newest = history.queue.usable_periods(at)[::-1][:periods].tolist()
+        newest = history.queue.usable_periods(at)[::-1][:_LONGEST].tolist()
         self._kept = {period: kept for period, kept in self._kept.items() if period >= newest[-1]}
         for age, period in enumerate(newest):
             kept = self._kept.get(period) or self.keep(period, history.dataset.read(period))

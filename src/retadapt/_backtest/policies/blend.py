@@ -190,7 +190,14 @@ class Blend(Policy[BlendState]):
         ages = np.arange(len(last.truth))[::-1]
         tails = last.weights * np.exp(-ages / np.maximum(_TAILS * len(ages), 1)[:, None])
         misses = np.array([family.miss(last.truth, last.mixture, tail) for tail in tails])
-        return _Recipe(family, tuple(copies), _trust(state, self._prior(len(copies))), misses, _amounts(state), (0, 1))
+        return _Recipe(
+            family,
+            tuple(copies),
+            _trust(state, self._prior(len(copies))),
+            misses,
+            _amounts(state),
+            (0, 1),
+        )
 
 
 def _trust(state: BlendState, prior: Array) -> Array:
@@ -199,7 +206,10 @@ def _trust(state: BlendState, prior: Array) -> Array:
         return state.recipe.trust
     pull = _PULL * disagreement / len(state.periods) * np.diag(prior.mean() / prior)
     lasting, fading = (simplex_weights(gram + pull) for gram in (state.gram, state.fading_gram))
-    learned, doubt = (1 - _FADING_SHARE) * lasting + _FADING_SHARE * fading, _DOUBT / (_DOUBT + len(state.periods))
+    learned, doubt = (
+        (1 - _FADING_SHARE) * lasting + _FADING_SHARE * fading,
+        _DOUBT / (_DOUBT + len(state.periods)),
+    )
     return np.asarray((1 - doubt) * learned + doubt * prior)
 
 
