@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
-from typing import TypeGuard
+from typing import TypeGuard, cast
 
 # Quoted text is the user's own, and a command is to be typed as it stands.
 _QUOTED = r"""(?<!\w)'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
@@ -138,7 +138,7 @@ def finite(name: str, value: object) -> float:
 def _is_finite(value: object) -> TypeGuard[float]:
     if not isinstance(value, numbers.Real) or isinstance(value, bool):
         return False
-    return bool(abs(value) < 1e100)
+    return bool(abs(cast(float, value)) < 1e100)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -59,7 +59,7 @@ def test_frames_have_the_same_limits(monkeypatch):
     ("command", "options", "message"),
     [
         ("diagnose", "--categorical x", "encoded columns: 20,002, and the limit is 5,000. 'x' has"),
-        ("backtest", "--categorical x --learner forest", "Too many encoded columns"),
+        ("backtest", "--categorical x --learner sklearn.linear_model:BayesianRidge", "is 5,000"),
         ("compare", "--categorical x", "Too many encoded columns"),
         ("backtest", "--task classification", "classes: 20,001, and the limit is 200"),
         ("backtest", "--period 1rows", "periods: 20,001, and the limit is 20,000"),

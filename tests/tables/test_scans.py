@@ -20,6 +20,8 @@ from retadapt._tables.columnar import Columnar
 from retadapt._tables.table import dataset_of
 from tests.tables.spelling import contents
 
+pytestmark = pytest.mark.slow
+
 ROW = pl.int_range(pl.len())
 FRAME = drifting_frame(weeks=6, rows=84).with_columns(
     pl.col("when").dt.truncate("12h"),

@@ -223,7 +223,8 @@ def _text(cell: object, missing: Sequence[str], gaps: Sequence[float]) -> str:
 
 
 def _plain_clock(schema: "Schema", cells: _Cells) -> list[int]:
-    clock, moments, zoned = schema.clock, [], []
+    clock, zoned = schema.clock, []
+    moments: list[int] = []
     if len(clock.columns) != 1 or not clock.dated or (clock.zone and clock.zone.seen):
         raise _NotPlainError
     for cell in _column(cells, clock.columns[0]):
