@@ -19,7 +19,7 @@ _DISCOUNT = 0.8
 # An extrapolation becomes part of the next step, so a whole step would never die down.
 _TREND_STEP = 0.25
 # Replay of a task fades once its conflict is worth this many of the current task's examples.
-_TOLERATED = 6
+_TOLERATED = 4
 # A network that has lost more of its confidence than this has learned another task.
 _MOST_OVERCONFIDENCE = 0.5
 # Of eleven candidates, one often looks better by chance than one standard error allows.
@@ -66,7 +66,11 @@ class Forecast(Method):
                 predictions, targets = predictions[distinct], targets[distinct]
             errors[start] = (targets - predictions).square().sum(1).cpu().double().numpy()
             if start[0] in ("recent", "season"):
-                self._conflict[start[1] - 1] += _conflict(predictions, targets, trainer.classes)
+                shared, whole = _conflict(predictions, targets, trainer.classes)
+                # With few examples a class, part of a network's error is shared without any drift.
+                learned = trainer.sizes[: -start[1]].sum()
+                usual = trainer.classes / (trainer.classes + 2 * learned)
+                self._conflict[start[1] - 1] += shared - usual * whole, whole
         if self._start is not None:
             self._choose_start(trainer, self._start, errors)
         self._choose_replay(trainer, len(batch))
