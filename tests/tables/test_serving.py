@@ -175,6 +175,22 @@ def test_digits_that_are_typed_as_categories_are_categories(tmp_path, kind):
     }
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.array([True, None, False]),
+        pd.array([2**60 + 1, None, 3]),
+        pd.Categorical([2.5, None, 1.0]),
+        pd.arrays.ArrowExtensionArray(pa.array([30, None, 10]).dictionary_encode()),
+    ],
+    ids=range(4),
+)
+def test_objects_get_back_the_type_of_training(column):
+    frame = pd.DataFrame({"k": column})
+    served = trained(frame, categorical="k").schema.read(frame.astype(object))
+    pd.testing.assert_frame_equal(served.own(), frame)
+
+
 def test_spans_are_seconds_and_infinities_are_gaps():
     X = {"wait": [timedelta(microseconds=5), None], "ratio": [np.inf, -2.0]}
     np.testing.assert_equal(all_rows(trained(X)).columns.numbers, [[5e-6, np.nan], [np.nan, -2]])

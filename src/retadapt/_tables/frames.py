@@ -17,12 +17,13 @@ _TYPED_OBJECTS = (bool, int, float, datetime.date, datetime.timedelta, decimal.D
 
 
 def is_pandas(source: object) -> bool:
-    return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(source, pandas.DataFrame)
 
 
 def is_arrow(source: object) -> bool:
     """Whether it offers Arrow's stream interface, as PyArrow's tables and DuckDB's relations do."""
-    streams = hasattr(type(source), "__arrow_c_stream__")
+    streams = hasattr(type(source), "__arrow_c_stream__") and not hasattr(type(source), "dtype")
     return streams and not is_pandas(source) and not isinstance(source, pl.DataFrame)
 
 
@@ -79,11 +80,15 @@ def arrow_query(source: Any) -> tuple[list[str], Callable[[Sequence[str]], pl.La
     kinds = frame.collect_schema()
 
     def choose(names: Sequence[str]) -> pl.LazyFrame:
-        native = frame.select(nw.col(*names)).to_native()
-        spans = [n.replace('"', '""') for n in names if kinds[n] == nw.Duration]
-        if spans and frame.implementation.is_duckdb():  # Polars has no type for SQL's intervals.
-            seconds = ", ".join(f'epoch("{name}") AS "{name}"' for name in spans)
-            native = native.project(f"* REPLACE ({seconds})")
+        if frame.implementation.is_duckdb():
+            # Polars has no type for SQL's intervals, so they come as seconds.
+            quoted = {name: '"{}"'.format(name.replace('"', '""')) for name in names}
+            terms = [
+                f"epoch({q}) AS {q}" if kinds[n] == nw.Duration else q for n, q in quoted.items()
+            ]
+            native = source.project(", ".join(terms))
+        else:
+            native = frame.select(nw.col(*names)).to_native()
         query = pl.scan_arrow_c_stream(native)
         read = query.collect_schema()
         # Polars unpacks a dictionary of numbers, which its owner meant as categories.
@@ -177,7 +182,9 @@ def _from_pandas(column: Any) -> pl.Series:
     elif isinstance(kind, pandas.ArrowDtype) or getattr(kind, "storage", None) == "pyarrow":
         if zone := getattr(getattr(kind, "pyarrow_dtype", None), "tz", None):
             return _from_pandas(column.astype(pandas.DatetimeTZDtype("us", zone)))
-        return pl.Series(column.array.__arrow_array__())
+        stored = column.array.__arrow_array__()
+        coded = hasattr(stored.type, "index_type")
+        return as_categories(pl.Series(stored)) if coded else pl.Series(stored)
     elif kind.kind in "biuf":
         values = pl.Series(column.to_numpy(getattr(kind, "numpy_dtype", float), na_value=0))
         return values.scatter(np.flatnonzero(column.isna().to_numpy()), None)

@@ -247,14 +247,17 @@ def _to_pandas(values: Array | pl.Series, kind: Any) -> Any:
             codes = {meaning(text): code for code, text in enumerate(texts)} | codes
         found = [-1 if v is None else codes.get(v, codes.get(meaning(str(v)), -1)) for v in given]
         return pandas.Categorical.from_codes(found, dtype=kind)
+    if (coded := getattr(getattr(kind, "pyarrow_dtype", None), "value_type", None)) is not None:
+        inner = pandas.ArrowDtype(coded)
+        plain = pandas.array(_to_pandas(values, inner), inner).__arrow_array__()
+        return pandas.array(plain.dictionary_encode().cast(kind.pyarrow_dtype), kind)
     if kind.kind in "biufmM":
         like = to_polars(pandas.DataFrame({"column": pandas.array([], dtype=kind)})).dtypes[0]
         column = _to_polars(values, like)
-        if column.dtype != like or (column.has_nulls() and kind.kind in "biu"):
-            column = column.cast(pl.Float64)
-            if isinstance(kind, np.dtype) or column.dtype != like:
-                return column.to_numpy(writable=True)
-        values = column
+        takes_gaps = not isinstance(kind, np.dtype) or kind.kind not in "biu"
+        if column.dtype != like or (column.has_nulls() and not takes_gaps):
+            return column.cast(pl.Float64).to_numpy(writable=True)
+        values = np.array(column.to_list(), object) if kind.kind in "biu" else column
     elif not isinstance(values, np.ndarray):
         return _pandas_values(values)
     return pandas.Series(_pandas_values(values)).astype(kind).array
