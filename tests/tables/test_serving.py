@@ -79,6 +79,17 @@ def test_any_container_and_batch_reads_as_training_did(library, container):
             pd.testing.assert_frame_equal(*(c.own().reset_index(drop=True) for c in (got, want)))
 
 
+@pytest.mark.parametrize("library", ["polars", "pandas", "nullable"])
+def test_a_few_typed_rows_need_no_parsing(library, monkeypatch):
+    frame = CONTAINERS[library](FRAME.drop("price"))
+    data = trained(frame, **OPTIONS)
+    monkeypatch.setattr(serving, "ColumnReader", None)
+    for batch in [slice(0, 1), slice(1, 2), slice(3, 9)]:
+        assert (
+            data.schema.read(frame[batch]).digest() == all_rows(data).columns.take(batch).digest()
+        )
+
+
 NUMBERS = [None, 0, 7, -200, 7.0, 0.1, 1e7, 1e120, float("inf"), float("nan"), True]
 WORDS = [None, "north", " north ", "North", "", "NA", "-200", "7", "07", "True", "e\u0301", "a\x1f"]
 PLAIN = trained(

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _FEW_ROWS = 200
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROSECOND = datetime.timedelta(microseconds=1)
+_NUMPY_NUMBERS = {np.dtype(code).type for code in "?bhilqBHILQefd"}
 _Cells = Mapping[str, Sequence[object]]
 
 
@@ -146,7 +147,7 @@ def _cells(frame: Any) -> _Cells | None:
             return None
         return dict(zip(frame.columns, zip(*frame.rows(), strict=True), strict=True))
     if len(frame) == 1:  # This may turn whole numbers into floats, but takes a third of the time.
-        columns = [[cell] for cell in frame.iloc[0].tolist()]
+        columns = [[c.item() if type(c) in _NUMPY_NUMBERS else c] for c in frame.iloc[0].tolist()]
     else:
         columns = frame.to_numpy(object).T.tolist()
     cells = dict(zip(map(str, frame.columns.tolist()), columns, strict=True))
