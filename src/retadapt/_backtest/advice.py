@@ -14,6 +14,8 @@ from retadapt._errors import InputError
 
 # With a least gain of less, an interval could never show that there is none.
 _NOTICEABLE = 0.01
+# What `predictive` gains as a rule. It decides only while a table's own evidence is weak.
+_BLEND_GAIN = 0.04
 
 
 class Adviser:
@@ -27,9 +29,10 @@ class Adviser:
         for column, lanes in enumerate(self._columns):
             self._averaging[lanes, column] = 1 / len(lanes)
         price = settings.refit_cost
+        priors = np.array([_BLEND_GAIN * (e.family == "predictive") for e in walk.entrants])
         self._prices = None if price is None else Prices(price, settings.loss_cost)
         self._rule = Rule(
-            self._metric, walk.baseline, walk.cadences, settings.min_gain, self._prices
+            self._metric, priors, walk.baseline, walk.cadences, settings.min_gain, self._prices
         )
         if not walk.tally.rows.any():
             raise InputError("No label is due by --as-of. Check it, and the delay.")

@@ -12,8 +12,9 @@ from retadapt._backtest.metric import Metric
 
 # Older periods say less of the coming ones.
 _HALF_LIFE = 26
-# The standard errors taken off a gain, for each that the best of so many shows by chance.
-_SHRINKAGE = 0.3
+# Before any evidence a gain is expected to lie this near its prior, or within this share of its own
+# size. A noisy lead, such as the best of many has by chance, then counts for little.
+_SPREAD, _TAIL = 0.02, 1 / 3
 # The part of the least gain by which a cadence must be better before it replaces the one held.
 _CADENCE_MARGIN = 0.25
 
@@ -43,7 +44,10 @@ class Outlook:
 
 @dataclass(frozen=True)
 class Rule:
+    """`priors` are the gains over the baseline that the agents bring on tables at large."""
+
     metric: Metric
+    priors: Array
     baseline: int
     cadences: Sequence[int]
     min_gain: float
@@ -93,17 +97,22 @@ class Rule:
         return float(low), float((-slack[slope < 0] / slope[slope < 0]).min(initial=np.inf))
 
     def _agent(self, held: int, values: Array, shares: Array) -> int:
-        finish, rises, means = self.metric.finish, self.metric.greater_is_better, shares @ values
-        scores = finish(means)
-        if not gains(scores[held], scores[self.baseline], rises) > 0:
+        if held != self.baseline and not self._expected(self.baseline, values, shares)[held] > 0:
             held = self.baseline
-        spread = values - values[:, [held]] - (means - means[held])
-        errors = np.sqrt(shares**2 @ spread**2 / max(1 - shares @ shares, 1e-9))
-        doubt = np.abs(finish(means + errors) - scores) / (abs(scores[held]) or np.inf)
-        by_chance = _SHRINKAGE * np.sqrt(2 * np.log(max(len(means), 2)))
-        expected = np.nan_to_num(gains(scores, scores[held], rises) - by_chance * doubt)
+        expected = self._expected(held, values, shares)
         best = int(expected.argmax())
         return best if expected[best] >= self.min_gain and expected[best] > 0 else held
+
+    def _expected(self, other: int, values: Array, shares: Array) -> Array:
+        """Each agent's gain over that one, shrunk towards its prior by how noisy it is."""
+        finish, means = self.metric.finish, shares @ values
+        scores, spread = finish(means), values - values[:, [other]] - (means - means[other])
+        errors = np.sqrt(shares**2 @ spread**2 / max(1 - shares @ shares, 1e-9))
+        noise = np.abs(finish(means + errors) - scores) / (abs(scores[other]) or np.inf)
+        seen = np.nan_to_num(gains(scores, scores[other], self.metric.greater_is_better), nan=-1)
+        variance = _SPREAD**2 + (_TAIL * seen) ** 2
+        trust = variance / (variance + noise**2)
+        return np.asarray(trust * seen + (1 - trust) * (self.priors - self.priors[other]))
 
 
 def least_cost(losses: Array, refit_cost: float) -> tuple[float, int]:
