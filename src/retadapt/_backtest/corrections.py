@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from retadapt._arrays import Array
-from retadapt._backtest.models.linear import Encoding
+from retadapt._backtest.models.linear import Encoding, Linear
 from retadapt._backtest.models.model import Predictor
 from retadapt._backtest.policies.families import Family, Quantile, Shares, bounded
 from retadapt._backtest.policies.policy import Correction
@@ -55,8 +55,14 @@ class _Terms:
         if not self.curved:
             return np.asarray(links)
         bent = np.vstack([np.clip(links, -CLIP, CLIP), leading])
-        hinges = np.maximum(bent - _KNOTS[:, None, None], 0).reshape(-1, len(base))
-        return np.vstack([links, hinges, bent[1:] * bent[0] / 2])
+        columns = np.empty((len(links) + (len(_KNOTS) + 1) * len(bent) - 1, len(base)))
+        columns[: len(links)] = links
+        for index, knot in enumerate(_KNOTS):
+            hinges = columns[len(links) + index * len(bent) :][: len(bent)]
+            np.maximum(bent, knot, out=hinges)
+            hinges -= knot
+        np.multiply(bent[1:], bent[0] / 2, out=columns[len(columns) - len(bent) + 1 :])
+        return columns
 
 
 def _links(family: Family, base: Array, outputs: Array) -> Array:
@@ -104,19 +110,23 @@ class Corrector:
     family: Family
     bounds: tuple[float, float]
     classes: Array
-    _predicted: dict[int, list[Array]] = field(default_factory=dict)
+    _predicted: dict[tuple[int, int], Array] = field(default_factory=dict)
 
     def fit(self, correction: Correction, model: Predictor | None) -> Adjustment:
         parts, family = self.recent.within(reach(correction)), self.family
         if not parts:  # The few labels that are in have all escaped the sample.
             guess = family.truth(self.classes if len(self.classes) else np.array(self.bounds))
             return Adjustment(family, self.bounds, guess.mean(axis=0), np.zeros(guess.shape[1]))
-        base = None
-        if model is not None:
-            predicted = self._predicted.setdefault(id(model), [])
-            predicted += [model.predict(part.batch) for part in parts[len(predicted) :]]
-            base = np.vstack(predicted[: len(parts)])
+        base = None if model is None else self._predictions(model, len(parts))
         return _fitted(correction, self.recent, base, family, self.bounds, self.classes)
+
+    def _predictions(self, model: Predictor, parts: int) -> Array:
+        if (key := (id(model), parts)) not in self._predicted:
+            # A recorded model knows its rows by their period, and a linear one is quicker at once.
+            batches = [part.batch for part in self.recent.parts[:parts]]
+            batches = [self.recent.batch(parts)] if isinstance(model, Linear) else batches
+            self._predicted[key] = np.vstack([model.predict(batch) for batch in batches])
+        return self._predicted[key]
 
 
 def _fitted(
@@ -192,8 +202,9 @@ def _minimise(
         before = loss + (strength * beta**2).sum() / 2
         for size in (1, 0.4, 0.1):
             trial = beta + size * step
-            move = (trial[: len(design)].T @ design + trial[len(design) :].T @ scale).T
-            moved = family.moved(start, move)
+            move = trial[: len(design)].T @ design
+            move += trial[len(design) :].T @ scale if len(scale) else 0
+            moved = family.moved(start, move.T)
             if family.quadratic:
                 return trial, moved
             new_loss = float(weights @ family.losses(truth, moved))

@@ -13,7 +13,7 @@ from retadapt._backtest.policies.families import Family, Shares, Tweedie
 from retadapt._backtest.recent import Part, Recent
 from retadapt._backtest.record import Drift, Moved
 
-_ROWS = 1000
+_ROWS = 600
 _PENALTY = 2.0
 _LEAST_SHARE = 0.08
 

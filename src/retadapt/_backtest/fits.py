@@ -38,7 +38,9 @@ class Planner:
             weights = memory(self.profiles.past(history, at, self.horizon))
             weights = checked_weights(memory, weights, np.arange(len(usable))[::-1])
             training = Training(at, usable[weights > 0], weights[weights > 0])
-        return Fit(training, member.time, memory_name(memory) + "+time" * member.time)
+        # Beside its rows, a fit has a fixed cost, here that of four periods.
+        name, cost = memory_name(memory) + "+time" * member.time, len(training.periods) + 4
+        return Fit(training, member.time, name, cost)
 
 
 def _run_job(fitter: Fitter, job: Job) -> tuple[list[Parts], Array]:
@@ -111,18 +113,13 @@ class Fits:
             jobs.append(Job(fits[::-1], after, self._load(after, STATE) if after else {}))
         return sorted(jobs, key=lambda job: job.fits[0].training.at)
 
-    def cost(self, fit: Fit) -> float:
-        """Its rows, and for the fixed cost of a fit, those of four average periods."""
-        sizes = self._fitter.history.queue.periods.sizes
-        return float(sizes[fit.training.periods].sum() + 4 * sizes.mean())
-
     def expected_seconds(self, jobs: list[Job]) -> float:
         """Going by the fits that the folder holds; infinite if it holds none."""
         known = [fit for fit in self.distinct if fit.key in self.seconds]
         if not known:
             return np.inf
-        rate = sum(self.seconds[fit.key] for fit in known) / sum(map(self.cost, known))
-        return rate * sum(self.cost(fit) for job in jobs for fit in job.fits)
+        rate = sum(self.seconds[fit.key] for fit in known) / sum(fit.cost for fit in known)
+        return rate * sum(fit.cost for job in jobs for fit in job.fits)
 
     def start(self, jobs: list[Job], workers: Workers, advance: Callable[[Job], None]) -> None:
         self.made = {fit.key for job in jobs for fit in job.fits}
@@ -178,5 +175,5 @@ class Fits:
         }
         self._arrays |= arrays
         self.seconds |= dict(zip(keys, seconds.tolist(), strict=True))
-        self.cells.add(cell := digest(*arrays).hex())
+        self.cells.add(cell := digest(" ".join(arrays)).hex())
         self._store.write_cell(CELLS, cell, {**arrays, "keys": np.array(keys), "seconds": seconds})

@@ -93,17 +93,15 @@ class Lane:
     def source(self, member: Member) -> Source | None:
         if member.memory is None or self.fitted is None:
             return None
-        memory = member.memory
-        key = memory if isinstance(memory, Hashable) and _hashes(memory) else id(memory)
-        return Source(key, member.time, self.fitted[member.catches_up])
+        return Source(_key(member.memory), member.time, self.fitted[member.catches_up])
 
 
-def _hashes(memory: object) -> bool:
+def _key(memory: object) -> Hashable:
     try:
         hash(memory)
-    except TypeError:  # A frozen dataclass that holds an array.
-        return False
-    return True
+    except TypeError:
+        return id(memory)
+    return memory
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,10 @@ Observer = Callable[["History", int, Rows], None]
 def digest(*parts: bytes | Array | str | float | None) -> bytes:
     hashed = hashlib.sha256()
     for part in parts:
-        if isinstance(part, np.ndarray):
-            part = np.ascontiguousarray(part).tobytes()
-        content = part if isinstance(part, bytes) else repr(part).encode()
-        hashed.update(len(content).to_bytes(8) + content)
+        if not isinstance(part, bytes):
+            part = part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode()
+        hashed.update(len(part).to_bytes(8))
+        hashed.update(part)
     return hashed.digest()[:16]
 
 
@@ -93,6 +93,13 @@ class History:
                     observe(self, period, chunk)
         self.chunk_digests = np.array(self._chunk_digests, dtype="S16")
 
+    def replay(self, observe: Observer) -> None:
+        """Reads the table again, for an observer that was not there the first time."""
+        for period in range(self.queue.now):
+            rows = self.dataset.read(period)
+            for _, own in self.queue.split(period, rows):
+                observe(self, period, rows.take(own))
+
     def usable(self, at: int) -> Usable:
         if (found := self._usable.get(at)) is None:
             if len(self._usable) > 64:
@@ -127,7 +134,8 @@ class History:
         """The same for two memories that give the same weights to the same rows."""
         weights = self.queue.chunk_weights(training)
         held = weights > 0
-        return digest(self.chunk_digests[held], weights[held], repr(training.cut))
+        cut = training.cut and repr(training.cut)
+        return digest(self.chunk_digests[held].tobytes() + weights[held].tobytes(), cut)
 
     def gaps(self, chunks: Array) -> Array:
         """Which numbers have a gap in those chunks."""

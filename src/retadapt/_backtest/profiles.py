@@ -17,7 +17,7 @@ _MOST_LEVELS = 100
 
 
 class Profiles:
-    """Watches `History` being read, and sums the products of each chunk's features and target."""
+    """Sums the products of each chunk's features and target, as it is read or when first asked."""
 
     def __init__(self) -> None:
         self._sums: list[Array] = []
@@ -48,6 +48,8 @@ class Profiles:
         return self._latest[1]
 
     def _profiles(self, history: History, at: int) -> Array:
+        if not self._sums:
+            history.replay(self.observe)
         periods, chunks = history.queue.usable_periods(at)[-_COMPARED:], history.queue.chunks
         held = np.flatnonzero((chunks.ready <= at) & np.isin(chunks.period, periods))
         sums = np.add.reduceat(

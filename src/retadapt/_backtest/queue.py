@@ -145,13 +145,16 @@ class LabelQueue:
             due &= self.delay.shift(stamps.clock) < as_of
         return due
 
+    def split(self, period: int, rows: Timed) -> list[tuple[int, Selection]]:
+        """Cuts a period into chunks, and gives each one's moment and rows."""
+        if not self.late:
+            return [(period + 1, slice(0, len(rows.clock)))]
+        ready = self.ready(self.stamps(period, rows))
+        return [(int(at), np.flatnonzero(ready == at)) for at in np.unique(ready)]
+
     def admit(self, period: int, rows: Timed) -> list[tuple[int, Selection]]:
-        """Cuts the next period into chunks, and gives each one's moment and rows."""
-        size = len(rows.clock)
-        chunks: list[tuple[int, Selection]] = [(period + 1, slice(0, size))]
-        if self.late:
-            ready = self.ready(self.stamps(period, rows))
-            chunks = [(int(at), np.flatnonzero(ready == at)) for at in np.unique(ready)]
+        """As `split`, for the next period, which the queue then knows."""
+        size, chunks = len(rows.clock), self.split(period, rows)
         for at, own in chunks:
             count, last = (size, size - 1) if isinstance(own, slice) else (len(own), own[-1])
             weight = count if rows.weights is None else rows.weights[own].sum()
@@ -170,8 +173,14 @@ class LabelQueue:
         np.minimum.at(ready, chunks.period[chunks.weight > 0], chunks.ready[chunks.weight > 0])
         return ready
 
+    @cached_property
+    def _prompt(self) -> bool:
+        return bool(np.array_equal(self.period_ready, self._numbers + 1))
+
     def usable_periods(self, at: int) -> Array:
         """Oldest first. The other periods have no age."""
+        if self._prompt:
+            return self._numbers[:at]
         usable = np.flatnonzero(self.period_ready <= at)
         whole = len(usable) and usable[-1] - usable[0] < len(usable)
         return self._numbers[usable[0] : usable[-1] + 1] if whole else usable

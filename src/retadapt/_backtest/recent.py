@@ -1,7 +1,7 @@
 """The newest usable rows at a moment, from which corrections are fitted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from retadapt._backtest.history import History
 from retadapt._backtest.models.linear import Encoding
 from retadapt._backtest.models.model import MOST_SAMPLED, Batch, sampled
 from retadapt._backtest.policies.policy import Correction
-from retadapt._tables.columns import Rows
+from retadapt._tables.columns import Columns, Rows
 
 CLIP = 4.0
 _LONGEST = 32
@@ -25,7 +25,7 @@ def reach(correction: Correction) -> int:
 
 def sample_size(age: int) -> int:
     """Older periods count for less, so fewer of their rows are read."""
-    return max(300, int(MOST_SAMPLED * 0.7**age))
+    return max(250, int(MOST_SAMPLED * 0.6**age))
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class _Sampled:
     rows: Rows
     places: Array
     ready: Array
+    parts: dict[tuple[int, int], "Part | None"] = field(default_factory=dict)
 
 
 class Samples:
@@ -59,15 +60,25 @@ class Samples:
         self._kept = {period: kept for period, kept in self._kept.items() if period >= newest[-1]}
         for age, period in enumerate(newest):
             kept = self._kept.get(period) or self.keep(period, history.dataset.read(period))
-            places = sampled(size := int(history.queue.periods.sizes[period]), sample_size(age))
-            rows = np.searchsorted(kept.places, places)
-            rows = rows[kept.ready[rows] <= at]
-            if len(rows):
-                own = kept.rows if len(rows) == len(kept.rows) else kept.rows.take(rows)
-                batch = Batch(own.columns, history.places[period], period, kept.places[rows])
-                weights = np.ones(len(own)) if own.weights is None else own.weights
-                parts.append(Part(age, batch, own.y, weights * size / len(places)))
+            size = int(history.queue.periods.sizes[period])
+            key = min(size, sample_size(age)), int(np.count_nonzero(kept.ready <= at))
+            if key not in kept.parts:
+                kept.parts.clear()
+                kept.parts[key] = self._part(period, kept, sampled(size, key[0]), at)
+            if part := kept.parts[key]:
+                parts.append(replace(part, age=age))
         return Recent(parts)
+
+    def _part(self, period: int, kept: _Sampled, places: Array, at: int) -> "Part | None":
+        rows = np.searchsorted(kept.places, places)
+        if not len(rows := rows[kept.ready[rows] <= at]):
+            return None
+        own = kept.rows if len(rows) == len(kept.rows) else kept.rows.take(rows)
+        batch = Batch(own.columns, self._history.places[period], period, kept.places[rows])
+        weights = np.ones(len(own)) if own.weights is None else own.weights
+        return Part(
+            0, batch, own.y, weights * self._history.queue.periods.sizes[period] / len(places)
+        )
 
 
 @dataclass(frozen=True)
@@ -107,15 +118,23 @@ class Recent:
             self._grams[half_life, periods] = np.tensordot(fading, self._by_part[: len(fading)], 1)
         return self._grams[half_life, periods]
 
+    def batch(self, parts: int) -> Batch:
+        """The first so many parts as one, with only the typed features."""
+        rows, schema = slice(self.bounds[parts]), self.parts[0].batch.columns.schema
+        places = np.repeat([part.batch.place for part in self.parts], np.diff(self.bounds))
+        return Batch(Columns(schema, self._numbers[:, rows], self._codes[:, rows]), places[rows])
+
     @cached_property
     def encoding(self) -> Encoding:
-        numbers = self._numbers
-        present = ~np.isnan(numbers) if np.isnan(numbers.sum()) else True
-        counts = np.maximum(np.broadcast_to(present, numbers.shape).sum(axis=1), 1)
-        centre = numbers.sum(axis=1, where=present) / counts
-        deviation = np.sqrt(
-            np.square(numbers - centre[:, None]).sum(axis=1, where=present) / counts
-        )
+        numbers, counts = self._numbers, np.full(len(self._numbers), self.bounds[-1])
+        if gapped := np.isnan(sums := numbers.sum(axis=1)).any():
+            counts, sums = (
+                np.maximum(counts - np.isnan(numbers).sum(axis=1), 1),
+                np.nansum(numbers, 1),
+            )
+        offsets = numbers - (centre := sums / counts)[:, None]
+        offsets = np.nan_to_num(offsets, copy=False) if gapped else offsets
+        deviation = np.sqrt(np.einsum("ij,ij->i", offsets, offsets) / counts)
         scale = np.where(deviation > 1e-13 * np.abs(centre), deviation, np.inf)
         levels = tuple(np.flatnonzero(np.bincount(codes)) for codes in self._codes)
         return Encoding(np.r_[centre, 0], np.r_[1 / scale, 0], levels, CLIP)
@@ -163,5 +182,10 @@ class Recent:
 
     @cached_property
     def _by_part(self) -> Array:
-        rooted = self.design * np.sqrt(self._weights)
-        return np.array([own @ own.T for own in np.split(rooted, self.bounds[1:-1], axis=1)])
+        pieces = (np.split(own, self.bounds[1:-1], axis=-1) for own in (self.design, self._weights))
+        return np.array(
+            [
+                weights[0] * (own @ own.T) if not np.ptp(weights) else (own * weights) @ own.T
+                for own, weights in zip(*pieces, strict=True)
+            ]
+        )

@@ -45,7 +45,8 @@ class Setup:
             learner, _reachable(dataset, settings), settings
         )
         profiles = Profiles()
-        history = History(dataset, delay, [fitter.observe, profiles.observe], by_content)
+        observers = [fitter.observe, *[profiles.observe] * dataset.lazy]
+        history = History(dataset, delay, observers, by_content)
         fitter.bind(history)
         notices = list(fitter.notices)
         metrics = choose_metrics(
@@ -86,14 +87,14 @@ class Setup:
             fits.want(*need)
         jobs = fits.jobs()
         brief = not fitter.releases_gil and fits.expected_seconds(jobs) < _WORTH_STARTING
-        total = sum(fits.cost(fit) for job in jobs for fit in job.fits)
+        total = sum(fit.cost for job in jobs for fit in job.fits)
         with (
             Workers(
                 fitter, settings.jobs, fitter.releases_gil, settings.scheduler, brief
             ) as workers,
             progress_bar("Fitting", total, settings.progress) as advance,
         ):
-            fits.start(jobs, workers, lambda job: advance(sum(map(fits.cost, job.fits))))
+            fits.start(jobs, workers, lambda job: advance(sum(fit.cost for fit in job.fits)))
             yield fold, fits
 
 

@@ -53,6 +53,7 @@ class Fit:
     training: Training
     time: bool
     memory: str
+    cost: int
     key: str = ""
     wanted: dict[int, int] = field(default_factory=dict)
     parent: "Fit | None" = None

@@ -133,7 +133,9 @@ class Ridge(LinearFitter):
             if training.cut:
                 own[queue.chunks.period == training.periods[0]] = 0
         tops, *others = self._stacks
-        totals = [sparse.csr_array(weights) @ tops]
+        held = np.nonzero(weights)
+        starts = np.searchsorted(held[0], np.arange(len(weights) + 1))
+        totals = [sparse.csr_array((weights[held], held[1], starts), weights.shape) @ tops]
         totals += [(stack.T @ weights.T).T if stack.nnz else weights[:, :0] for stack in others]
         for index, training in enumerate(trainings):
             if training.cut:
@@ -152,12 +154,16 @@ class Ridge(LinearFitter):
         columns, scaling = self._columns(np.flatnonzero(usable.gapped)), self.scaling(at, time)
         known = [codes + first for codes, first in zip(usable.levels, self._firsts, strict=False)]
         levels = np.concatenate([np.zeros(0, int), *known])
-        tops = tops.reshape(count, self._width, -1)[:, columns[:, None], columns]
+        tops = tops.reshape(count, self._width, -1)
+        if len(columns) < self._width:
+            tops = tops[:, columns[:, None], columns]
         crosses = crosses.reshape(count, -1, self._width)[:, levels[:, None], columns]
         dense, cross = scaling.T @ tops[:, :-1, :-1] @ scaling, crosses[:, :, :-1] @ scaling
         targets = np.hstack([(tops[:, -1:, :-1] @ scaling)[:, 0], crosses[:, :, -1]])
         slopes = np.arange(1, size := scaling.shape[1])
         dense[:, slopes, slopes] = _penalised(dense[:, slopes, slopes])
+        if not len(levels):
+            return np.asarray(np.linalg.solve(dense, targets[:, :, None])[:, :, 0])
         diagonal = _penalised(crosses[:, :, 0])
 
         place = np.full(self._firsts[-1], -1)
