@@ -68,6 +68,7 @@ class Lane:
 
     @classmethod
     def start(cls, policy: Policy[Any], problem: Problem, schedule: Schedule) -> "Lane":
+        problem = replace(problem, refit_every=schedule.every)
         members = list(policy.members(problem))
         if not members or not all(isinstance(member, Member) for member in members):
             raise InputError(f"The policy {policy_name(policy)} must list one Member or more.")

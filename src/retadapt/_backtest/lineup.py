@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from retadapt._agents.agent import Agent, given_name, line_up
@@ -9,6 +10,7 @@ from retadapt._agents.memories import AllHistory, Decay, Memory, Window, memory_
 from retadapt._agents.predictive.memory import Predictive
 from retadapt._agents.timeline import Timeline
 from retadapt._backtest.policies import pool
+from retadapt._backtest.policies.blend import Blend
 from retadapt._backtest.policies.policy import Member, Policy, Problem, policy_name
 from retadapt._backtest.record import Family
 from retadapt._errors import InputError
@@ -70,26 +72,26 @@ def entrants_for(
     if untimely := [agent.name for agent in agents if agent.time and not problem.takes_time]:
         notices.append(f"Left out {series(untimely)}: the time cannot reach the model's last step.")
     kept: list[Agent | Policy[Any]] = [agent for agent in agents if agent.name not in untimely]
-    entrants = [entrant_for(each, problem, timeline) for each in [*kept, *policies]]
+    entrants = [entrant_for(each, timeline) for each in [*kept, *policies]]
     names = [entrant.name for entrant in entrants]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two different agents are called {repeated[0]!r}. Give one a name.")
     return entrants, names.index(base.name)
 
 
-def entrant_for(agent: Agent | Policy[Any], problem: Problem, timeline: Timeline) -> Entrant:
+def entrant_for(agent: Agent | Policy[Any], timeline: Timeline) -> Entrant:
     if isinstance(agent, Policy):
         return Entrant(policy_name(agent), agent, "policy", None, agent, agent)
     _check(agent)
     name, memory, title = agent.name, agent.memory, given_name(agent)
     if isinstance(memory, Predictive):
-        blend = pool.predictive(name, title or "a corrected blend of memories", problem)
+        blend = Blend(name, title or "a corrected blend of memories", pool.predictive)
         return Entrant(name, blend, "predictive", None, memory, agent)
     member, label = Member(memory, agent.time), memory_label(memory, timeline)
     label = title or label + ", with time as a feature" * agent.time + ", corrected" * agent.correct
     policy: Policy[Any] = pool.Fixed(name, label, member)
     if agent.correct:
-        policy = pool.corrected(name, label, member, problem)
+        policy = Blend(name, label, partial(pool.corrected, member))
     if agent.time or agent.correct:
         return Entrant(name, policy, "adjusted", None, (memory, agent.time, agent.correct), agent)
     return Entrant(name, policy, _FAMILIES.get(type(memory), "other"), memory, memory, agent)

@@ -13,7 +13,7 @@ from retadapt._backtest.models.model import MOST_SAMPLED, Batch, sampled
 from retadapt._backtest.policies.policy import Correction
 from retadapt._tables.columns import Columns, Rows
 
-CLIP = 4.0
+CLIP = 8.0
 _LONGEST = 32
 _DENSE_LEVELS = 150
 

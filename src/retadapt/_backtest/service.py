@@ -60,7 +60,7 @@ def started(dataset: Dataset, settings: Settings, memory: AgentGiven | None) -> 
     else:
         given = "jtl" if searches else memory
         agent = given if isinstance(given, Policy) else as_agent(given)
-        entrant = entrant_for(agent, problem, queue.timeline)
+        entrant = entrant_for(agent, queue.timeline)
         advice = Advice(entrant.name, cadences[0], evidence="too_little" if searches else None)
     lane = Lane.start(entrant.policy, problem, Schedule(queue.now, advice.refit_every))
     doubts = _doubts(setup, lane)

@@ -77,7 +77,7 @@ class Walk:
         self.ageing: list[int] = []
         if len(self.cadences) > 1:
             agent = Agent(self.entrants[self.baseline].memory, correct=True)
-            corrected = entrant_for(agent, self.setup.problem, self.setup.history.queue.timeline)
+            corrected = entrant_for(agent, self.setup.history.queue.timeline)
             same = [a for a, e in enumerate(self.entrants) if e.identity == corrected.identity]
             self.ageing = (
                 self.phases[self.cadences.index(rarest)][same[0]]

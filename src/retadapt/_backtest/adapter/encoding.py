@@ -178,7 +178,7 @@ class Numbers:
         for rows, places in ones:
             matrix[places, rows] = 1
         if self.container == "polars":
-            return pl.DataFrame(matrix, self._labels, orient="col")
+            return pl.DataFrame(dict(zip(self._labels, matrix, strict=True)))
         if self.container == "pandas":
             return importlib.import_module("pandas").DataFrame(
                 matrix.T, columns=self._labels, copy=False

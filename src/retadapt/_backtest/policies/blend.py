@@ -1,6 +1,6 @@
 """A blend of members, learned from the errors of its own earlier predictions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -100,9 +100,19 @@ class _Errors:
 
 
 @dataclass(frozen=True)
+class _Pool:
+    """Which members are carried; and for each member and copy, its prior share and its belief."""
+
+    carried: list[int]
+    prior: Array
+    beliefs: Array
+
+
+@dataclass(frozen=True)
 class BlendState:
     """The recipe for the coming period, and the sums over past errors that it came from."""
 
+    pool: _Pool
     recipe: _Recipe
     gram: Array
     fading_gram: Array
@@ -114,23 +124,35 @@ class BlendState:
 
 
 class Blend(Policy[BlendState]):
-    def __init__(self, name: str, label: str, experts: Sequence[Expert]) -> None:
-        self.name, self.label, self._experts = name, label, experts
-        self._carried = [index for index, expert in enumerate(experts) if expert.carried]
+    def __init__(self, name: str, label: str, pool: Callable[[Problem], Sequence[Expert]]) -> None:
+        self.name, self.label, self._pool = name, label, pool
 
     def members(self, problem: Problem) -> list[Member]:
-        return [expert.member for expert in self._experts]
+        return [expert.member for expert in self._pool(problem)]
 
     def init(self, problem: Problem) -> BlendState:
-        family, outputs = family_of(problem), problem.classes or 1
-        sources = self._carried * (1 + family.quadratic)
+        family, outputs, experts = family_of(problem), problem.classes or 1, self._pool(problem)
+        carried = [index for index, expert in enumerate(experts) if expert.carried]
+        sources = carried * (1 + family.quadratic)
         copies = tuple(_Copy(source, np.zeros(outputs)) for source in sources)
-        trust = self._prior(len(copies))
+        trust = np.r_[[expert.prior for expert in experts], np.full(len(copies), _COPY_PRIOR)]
+        trust /= trust.sum()
+        beliefs = np.array([expert.belief for expert in experts] + ["trend"] * len(copies))
         moves, gram = len(_TAILS) + bool(problem.classes), np.zeros((len(trust), len(trust)))
         misses = np.zeros((len(_TAILS), outputs))
         recipe = _Recipe(family, copies, trust, misses, np.zeros(moves), (0, 1))
         pull, curvature = np.zeros(moves), np.zeros((moves, moves))
-        return BlendState(recipe, gram, gram, pull, curvature, 0.0, frozenset(), {})
+        return BlendState(
+            _Pool(carried, trust, beliefs),
+            recipe,
+            gram,
+            gram,
+            pull,
+            curvature,
+            0.0,
+            frozenset(),
+            {},
+        )
 
     def update(
         self,
@@ -147,12 +169,8 @@ class Blend(Policy[BlendState]):
         return state.recipe.blend(forecasts)
 
     def beliefs(self, state: BlendState) -> dict[str, float]:
-        held = np.array([e.belief for e in self._experts] + ["trend"] * len(state.recipe.copies))
+        held = state.pool.beliefs
         return {belief: float(state.recipe.trust @ (held == belief)) for belief in BELIEFS}
-
-    def _prior(self, copies: int) -> Array:
-        shares = np.r_[[expert.prior for expert in self._experts], np.full(copies, _COPY_PRIOR)]
-        return np.asarray(shares / shares.sum())
 
     def _learned(self, state: BlendState, part: Feedback[BlendState]) -> BlendState:
         used, family, weights = part.state.recipe, state.recipe.family, part.weights
@@ -163,10 +181,11 @@ class Blend(Policy[BlendState]):
         pull, curvature = family.along(truth, mixture, used.moves(mixture), weights)
         before = max(state.periods, default=0)
         latest = max(before, part.period)
-        errors = _Errors(part.rows, truth, weights, part.forecasts[self._carried], mixture)
+        errors = _Errors(part.rows, truth, weights, part.forecasts[state.pool.carried], mixture)
         earlier = state.recent.get(part.period)
         recent = {**state.recent, part.period: earlier.joined(errors) if earlier else errors}
         return BlendState(
+            state.pool,
             state.recipe,
             state.gram + gram,
             _FADING ** (latest - before) * state.fading_gram
@@ -180,7 +199,7 @@ class Blend(Policy[BlendState]):
 
     def _recipe(self, state: BlendState) -> _Recipe:
         family, recent = state.recipe.family, list(state.recent.values())
-        last, carried = recent[0], list(enumerate(self._carried))
+        last, carried = recent[0], list(enumerate(state.pool.carried))
         copies = [
             _Copy(source, family.miss(last.truth, last.carried[index], last.weights))
             for index, source in carried
@@ -193,14 +212,15 @@ class Blend(Policy[BlendState]):
         return _Recipe(
             family,
             tuple(copies),
-            _trust(state, self._prior(len(copies))),
+            _trust(state),
             misses,
             _amounts(state),
             (0, 1),
         )
 
 
-def _trust(state: BlendState, prior: Array) -> Array:
+def _trust(state: BlendState) -> Array:
+    prior = state.pool.prior
     disagreement = prior @ np.diag(state.gram) - prior @ state.gram @ prior
     if not disagreement > 1e-12 * state.gram.mean():
         return state.recipe.trust

@@ -22,6 +22,8 @@ class Problem:
         How many classes there are; 0 if the target is a number.
     horizon : int
         How many periods ahead it predicts.
+    refit_every : int
+        The periods between retrainings of its models.
     period : float or None
         The usual length of a period in seconds, if periods follow the calendar.
     linear : bool
@@ -42,6 +44,7 @@ class Problem:
 
     classes: int = 0
     horizon: int = 1
+    refit_every: int = 1
     period: float | None = None
     linear: bool = False
     takes_time: bool = True

@@ -6,12 +6,12 @@ import numpy as np
 
 from retadapt._agents.memories import AllHistory, Decay, Window
 from retadapt._arrays import Array
-from retadapt._backtest.policies.blend import Blend, Expert
+from retadapt._backtest.policies.blend import Expert
 from retadapt._backtest.policies.policy import Correction, Member, Policy, Problem
 from retadapt._backtest.policies.seasons import CYCLES, Alike, Lags, Season, Thin
 
 # Level and scale, quickly; every feature's effect, quickly and freely; the same, slowly and firmly.
-_CORRECTIONS = (Correction(0.5), Correction(1.5, 3), Correction(4, 30))
+_CORRECTIONS = (Correction(0.5), Correction(1.5, 1), Correction(4, 30))
 # Linear models that start from nothing. They follow a level out of the range that trees have seen.
 _UNAIDED = (
     Expert(Member(None, correction=Correction(16, 1)), "history"),
@@ -33,24 +33,25 @@ class Fixed(Policy[None]):
         return np.asarray(forecasts[0])
 
 
-def corrected(name: str, label: str, member: Member, problem: Problem) -> Blend:
-    """The model, blended with corrections of it."""
+def corrected(member: Member, problem: Problem) -> list[Expert]:
+    """The model, and corrections of it."""
     unaided = [_PLAIN] if problem.linear else _UNAIDED
     experts = [Expert(member, "history", carried=True), *_corrections(member), *unaided]
-    return Blend(name, label, [*experts, _LATEST_LEVEL])
+    return [*experts, _LATEST_LEVEL]
 
 
-def predictive(name: str, label: str, problem: Problem) -> Blend:
-    """Which members it has depends on the model and the length of a period, never on the rows."""
+def predictive(problem: Problem) -> list[Expert]:
+    """Which members it has depends on the model, the period and the cadence, never on the rows."""
     period, horizon, whole = problem.period, problem.horizon, Member(AllHistory())
     cycles = [length for length in CYCLES if period and 2 <= length / period <= 400]
     seasons = [Expert(Member(Season(c, period or 0)), "season", prior=0.7) for c in cycles]
     timed = replace(whole, time=True)
     experts = [Expert(whole, "history", carried=True), *_corrections(whole), _LATEST_LEVEL]
-    experts.append(Expert(Member(Decay(2)), "recent", problem.linear, prior=0.5))
+    fading = Expert(Member(Decay(2)), "recent", problem.linear, prior=0.5)
     if problem.linear:
         short, alike = (Window(1), Window(2), Window(4), Thin()), (Alike(0), Alike(horizon))
         experts += [
+            fading,
             Expert(Member(Decay(8)), "history", carried=True),
             Expert(Member(Window(16)), "history"),
             Expert(replace(whole, correction=Correction(16, 20, curved=True)), "history"),
@@ -62,11 +63,12 @@ def predictive(name: str, label: str, problem: Problem) -> Blend:
             *([] if problem.classes else [Expert(timed, "trend", prior=0.3)]),
         ]
     else:
-        experts += [*seasons[:1], *_UNAIDED]
+        experts += [Expert(Member(Window(4)), "recent", prior=0.3), *_UNAIDED]
+        # These read all history, and are worth that only while they are fresh.
+        experts += [fading, *seasons[:1]] if problem.refit_every == 1 else []
         if problem.takes_time:
             experts += [Expert(timed, "trend", carried=True), *_corrections(timed)]
-    eager = [replace(e, member=replace(e.member, catches_up=True)) for e in experts]
-    return Blend(name, label, eager)
+    return [replace(e, member=replace(e.member, catches_up=True)) for e in experts]
 
 
 def _corrections(member: Member) -> list[Expert]:
