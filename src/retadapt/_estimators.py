@@ -134,7 +134,8 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
         for notice in service.warnings:
             warnings.warn(notice, stacklevel=3)
         fitted = _fitted_models(service.deployment)
-        vars(self).update(labels)
+        for name, value in labels.items():
+            setattr(self, name, value)
         self._service = service
         self.policy_, self.memory_ = service.advice, service.advice.agent
         self.backtest_, self.notices_ = service.backtest, service.notices
@@ -164,7 +165,7 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
         return validate_data(self, X, reset=reset, ensure_all_finite=finite)
 
     def _dataset(
-        self, X: Any, y: Any, sample_weight: Any, **overruled: object
+        self, X: Any, y: Any, sample_weight: Any, **overruled: list[str]
     ) -> tuple[Dataset, dict[str, Array]]:
         """With the attributes that describe its classes."""
         if self.time is not None and self.period is None:
@@ -182,7 +183,7 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
             )
             if weights.ndim != 1 or not weights.any():
                 raise InputError("sample_weight needs one weight for each row, and not all zero.")
-        options = {name: getattr(self, name) for name in _OF_THE_TABLE} | overruled
+        options: dict[str, Any] = {name: getattr(self, name) for name in _OF_THE_TABLE} | overruled
         if self._TASK == "regression":
             values = check_array(y, ensure_2d=False, dtype=float, input_name="y")
             return dataset_from(X, values, weights, task=self._TASK, **options), {}
@@ -337,6 +338,6 @@ class AdaptiveClassifier(ClassifierMixin, _Adaptive):
         """
         batch = self._batch(X)
         shares = np.zeros((batch.columns.size, len(self.classes_)))
-        columns = np.searchsorted(self.classes_, self._service.classes)
+        columns = np.searchsorted(self.classes_, np.asarray(self._service.classes))
         shares[:, columns] = self._service.deployment.predict(batch)
         return shares

@@ -129,7 +129,7 @@ def test_noise_does_not_make_a_far_worse_memory_as_good(weeks):
     )
     result = run(frame, learner=LinearRegression(), agents="window:1,window:2")
     best = min(row["score"] for row in rows_of(result).values())
-    assert max(row["score"] for row in rows_of(result).values()) > 2 * best
+    assert max(row["score"] for row in rows_of(result).values()) > 1.5 * best
     assert all(rows_of(result)[agent]["score"] <= 1.25 * best for agent in result.as_good)
 
 

@@ -55,7 +55,7 @@ class Adviser:
 
     def policy(self) -> Advice:
         column, judge = self._column(self.choice), self._by_cost or self._by_loss
-        gain = self._by_loss.gains_over(self._walk.baseline)[:, column].tolist()
+        gain = self._by_loss.gain(column, self._walk.baseline)
         every = self._walk.cadences[self.choice.cadence]
         return Advice(self._names[self.choice.agent], every, *gain, self._evidence(judge))
 
@@ -76,7 +76,7 @@ class Adviser:
             for index, (period, held) in enumerate(zip(walk.periods, self._path, strict=True))
         ]
         switches = sum(a != b for a, b in zip(self._path, self._path[1:], strict=False))
-        overall = self.agents.gains_over(walk.baseline)[:, -1].tolist()
+        overall = self.agents.gain(-1, walk.baseline)
         return Followed(float(self.agents.scores[-1]), *overall, switches, by_period)
 
     def cadences(self) -> list[Cadence]:
@@ -117,7 +117,7 @@ class Adviser:
         whole = np.ones((1, len(walk.periods)))
         run = self._costs([[lane] for lane in lanes], whole)[0].tolist()
         least = min(least, *zip(run, (walk.lanes[lane].retrainings for lane in lanes), strict=True))
-        saving = self._by_cost.gains_over(walk.baseline)[:, column].tolist()
+        saving = self._by_cost.gain(column, walk.baseline)
         return Costs(
             float(totals[column]), float(totals[walk.baseline]), *saving, low, high, *least
         )
@@ -163,7 +163,8 @@ class Adviser:
     @cached_property
     def _by_cost(self) -> Comparison | None:
         costs = partial(self._costs, self._columns)
-        return self._prices and self._compared(costs, max(self._walk.cadences), rises=False)
+        rarest = max(self._walk.cadences)
+        return self._compared(costs, rarest, rises=False) if self._prices else None
 
     def _costs(self, columns: list[list[int]], counts: Array) -> Array:
         assert self._prices is not None

@@ -109,9 +109,7 @@ class Analysis:
 
     def _results(self) -> list[AgentScore]:
         walk, agents = self._walk, self._adviser.agents
-        figures = np.vstack(
-            [agents.scores, agents.score_interval(), agents.gains_over(walk.baseline)]
-        )
+        low, high = agents.score_interval().tolist()
         whole, lanes = np.ones((1, len(walk.periods))), [[a] for a in range(len(self._names))]
         metrics = {self._metric.name: agents.scores}
         metrics |= {own.metric.name: own.resampled(lanes, whole)[0] for own in walk.tally.others}
@@ -119,7 +117,10 @@ class Analysis:
             AgentScore(
                 entrant.name,
                 self._label(entrant),
-                *figures[:, index].tolist(),
+                float(agents.scores[index]),
+                low[index],
+                high[index],
+                *agents.gain(index, walk.baseline),
                 entrant.family,
                 self._periods_held(entrant),
                 [

@@ -1,6 +1,7 @@
 """What drifted: the parts into which a correction's moves fall, and what each part earned."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from retadapt._backtest.record import Drift, Moved
 _ROWS = 600
 _PENALTY = 2.0
 _LEAST_SHARE = 0.08
+_WHOLE: tuple[Literal["level"], Literal["scale"]] = ("level", "scale")
 
 
 @dataclass(frozen=True)
@@ -89,10 +91,10 @@ class Attribution:
             level = None
             if name in dataset.schema.levels and index > 1:
                 level = dataset.schema.levels[name][peak.levels[dataset.schema.places[name]]]
-            kind = "group" if name == dataset.roles.get("group") else "feature"
+            grouped = name == dataset.roles.get("group")
             parts.append(
                 Moved(
-                    ("level", "scale")[index] if index < 2 else kind,
+                    _WHOLE[index] if index < 2 else "group" if grouped else "feature",
                     name if index > 1 else None,
                     float(earned[index] / earned.sum()),
                     dataset.moment(dataset.periods.starts[peak.period]),

@@ -84,7 +84,7 @@ class Fits:
                     chain = self._chains.setdefault((source.key, source.time), [])
                     fit.parent = chain[-1] if len(chain) % self._fitter.fits_per_job else None
                     chain.append(fit)
-                fit.key = digest(self._salt, content, fit.parent and fit.parent.key).hex()
+                fit.key = digest(self._salt, content, fit.parent.key if fit.parent else None).hex()
         fit.wanted[period] = max(rows, fit.wanted.get(period, 0))
         return fit
 

@@ -190,7 +190,7 @@ class Fold:
         def place(member: Member, source: Source | None) -> int:
             if (source, member.correction) not in places:
                 model = source and self.models(member, source)
-                adjustment = member.correction and corrector.fit(member.correction, model)
+                adjustment = corrector.fit(member.correction, model) if member.correction else None
                 places[source, member.correction] = len(forecasters)
                 forecasters.append(Forecaster(model, adjustment))
             return places[source, member.correction]

@@ -134,7 +134,7 @@ class History:
         """The same for two memories that give the same weights to the same rows."""
         weights = self.queue.chunk_weights(training)
         held = weights > 0
-        cut = training.cut and repr(training.cut)
+        cut = repr(training.cut) if training.cut else None
         return digest(self.chunk_digests[held].tobytes() + weights[held].tobytes(), cut)
 
     def gaps(self, chunks: Array) -> Array:

@@ -92,6 +92,10 @@ class Comparison:
         ends = gains(ends, self.scores[baseline], self._rises)
         return np.vstack([gain, np.where(lead == 0, gain, ends)])
 
+    def gain(self, index: int, baseline: int) -> tuple[float, float, float]:
+        gain, low, high = self.gains_over(baseline)[:, index].tolist()
+        return gain, low, high
+
     def best(self, among: Sequence[int], baseline: int) -> int:
         return max(among, key=lambda index: (self._sign * self.scores[index], index == baseline))
 

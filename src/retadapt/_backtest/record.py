@@ -234,8 +234,11 @@ class Record(Struct, frozen=True, kw_only=True):
     @property
     def advice(self) -> Advice:
         """A run from before there was a policy advised its recommended memory."""
-        if self.policy is not None:
-            return self.policy
+        return self.policy or self.plain_advice
+
+    @property
+    def plain_advice(self) -> Advice:
+        """The recommended memory in the form of a policy, at a run's one cadence."""
         row = next(row for row in self.results if row.agent == self.recommended)
         evidence: Evidence = "no_gain" if row.agent == self.baseline else "clear"
         evidence = "too_little" if row.score_low is None else evidence

@@ -15,6 +15,7 @@ from retadapt._backtest.history import digest
 from retadapt._backtest.lineup import AgentGiven, AgentsGiven, Entrant
 from retadapt._backtest.metric import MetricsGiven
 from retadapt._backtest.models.estimator import Model
+from retadapt._backtest.record import Record
 from retadapt._backtest.result import BacktestResult, result_of
 from retadapt._backtest.settings import Cadences, Settings
 from retadapt._backtest.setup import Setup
@@ -138,12 +139,12 @@ def backtest(
 
 @dataclass(frozen=True)
 class Finished:
-    """A result, with the agent that it advises and that policy's last state."""
+    """A result and its record, with its agents and the last state of the one that it advises."""
 
     result: BacktestResult
+    record: Record
     entrants: Mapping[str, Entrant]
     lane: Lane
-    walk: Walk
 
 
 def run(dataset: Dataset, settings: Settings) -> Finished:
@@ -178,7 +179,7 @@ def run(dataset: Dataset, settings: Settings) -> Finished:
     if settings.fail_on_change and news and news.changed:
         raise updating.PolicyChanged(result)
     lane = walk.lanes[walk.phases[analysis.choice.cadence][analysis.choice.agent][0]]
-    return Finished(result, {entrant.name: entrant for entrant in walk.entrants}, lane, walk)
+    return Finished(result, record, {entrant.name: entrant for entrant in walk.entrants}, lane)
 
 
 def _check_agents(store: Store, settings: Settings, agents: dict[str, str]) -> None:

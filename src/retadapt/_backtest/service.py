@@ -53,7 +53,7 @@ def started(dataset: Dataset, settings: Settings, memory: AgentGiven | None) -> 
             settings = replace(settings, agents=default_memories(queue.timeline))
         finished = run(dataset, settings)
         result = finished.result
-        advice = result.policy if auto else _recommended(result, cadences[0])
+        advice = finished.record.advice if auto else finished.record.plain_advice
         entrant = finished.entrants[advice.agent]
         same = all(map(np.array_equal, _grid(dataset), _grid(setup.history.dataset)))
         walked = finished.lane if auto and same and finished.lane.state is not None else None
@@ -97,14 +97,6 @@ def continued(before: Service, dataset: Dataset, settings: Settings) -> Service:
 
 def _grid(dataset: Dataset) -> tuple[Array, Array]:
     return dataset.periods.bounds, dataset.periods.starts
-
-
-def _recommended(result: BacktestResult, every: int) -> Advice:
-    """In the form of a policy. Its gain is clear, or it would not be recommended."""
-    data = result.to_dict()
-    row = next(row for row in data["results"] if row["agent"] == result.recommended)
-    evidence = "no_gain" if row["agent"] == data["baseline"] else "clear"
-    return Advice(row["agent"], every, row["gain"], row["gain_low"], row["gain_high"], evidence)
 
 
 def _doubts(setup: Setup, lane: Lane) -> tuple[str, ...]:

@@ -72,7 +72,7 @@ class Logistic(LinearFitter):
         for index, (fit, training) in enumerate(zip(job.fits, trainings, strict=True)):
             matrix = self._matrix_for(trainings[index:], matrix, last)
             classes, last = self._solve(training, fit.time, matrix, last)
-            parts = {COEFFICIENTS: self._logits(training.at, classes, last and last.beta)}
+            parts = {COEFFICIENTS: self._logits(training.at, classes, last.beta if last else None)}
             if index >= len(job.fits) - 2:  # Next week's run goes on from one of these.
                 parts[STATE] = last.hessian if last else np.zeros(0)
             yield parts
@@ -126,9 +126,9 @@ class Logistic(LinearFitter):
                 known = np.flatnonzero(columns < encoding.width)
                 own[known, columns[known] + len(gapped)] = 1
             labels.append(rows.y)
-            weights.append(rows.weights)
+            weights += [] if rows.weights is None else [rows.weights]
             stamps.append(history.queue.stamps(period, rows))
-        own_weights = np.concatenate(weights) if history.dataset.weighted else None
+        own_weights = np.concatenate(weights) if weights else None
         return _Matrix(
             at, range(first, stop), x, np.concatenate(labels), own_weights, Stamps.concat(stamps)
         )

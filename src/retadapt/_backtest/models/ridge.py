@@ -133,9 +133,11 @@ class Ridge(LinearFitter):
             if training.cut:
                 own[queue.chunks.period == training.periods[0]] = 0
         tops, *others = self._stacks
-        held = np.nonzero(weights)
-        starts = np.searchsorted(held[0], np.arange(len(weights) + 1))
-        totals = [sparse.csr_array((weights[held], held[1], starts), weights.shape) @ tops]
+        memories, chunks = np.nonzero(weights)
+        starts = np.searchsorted(memories, np.arange(len(weights) + 1))
+        totals = [
+            sparse.csr_array((weights[memories, chunks], chunks, starts), weights.shape) @ tops
+        ]
         totals += [(stack.T @ weights.T).T if stack.nnz else weights[:, :0] for stack in others]
         for index, training in enumerate(trainings):
             if training.cut:
@@ -145,7 +147,9 @@ class Ridge(LinearFitter):
                 if len(kept := np.flatnonzero(held)):
                     sums = _summed(self.history, period, rows.take(kept), held[kept])
                     for total, part in zip(totals, self._stacked([sums]), strict=True):
-                        total[index] += (part.toarray() if sparse.issparse(part) else part)[0]
+                        total[index] += (part if isinstance(part, np.ndarray) else part.toarray())[
+                            0
+                        ]
         return totals
 
     def _solve(self, at: int, time: bool, fits: Sequence[Fit]) -> Array:
