@@ -11,10 +11,11 @@ import polars as pl
 
 from retadapt._agents.agent import Agent
 from retadapt._arrays import Array
-from retadapt._backtest import figures, words
 from retadapt._backtest.record import Advice, Record
+from retadapt._backtest.report import code, figures, layout
+from retadapt._backtest.report.view import View
 from retadapt._backtest.rule import row_weights
-from retadapt._results.parts import Grid, Picture
+from retadapt._results.parts import Grid, Page, Picture
 from retadapt._results.result import Result
 from retadapt._runs.store import Store
 
@@ -33,6 +34,8 @@ class BacktestResult(Result):
     """What to train on and how often, with every agent's scores. `backtest` makes it.
 
     Its frames go by ``agent``, ``period``, ``group``, ``belief``, ``drift``, ``fit`` or ``row``.
+    Its figures are ``gain``, ``loss`` and ``leader`` and, where the run has what they show,
+    ``beliefs``, ``age`` and ``drift``.
 
     Examples
     --------
@@ -83,20 +86,27 @@ class BacktestResult(Result):
     def _record(self) -> Record:
         return msgspec.convert(self._data, Record)
 
+    @cached_property
+    def _view(self) -> View:
+        return View(self._record, self._frames)
+
     def _answer(self) -> list[str]:
-        return words.answer(self._data)
+        return layout.answer(self._view)
 
     def _grids(self) -> list[Grid]:
-        return words.grids(self._data, self._frames)
+        return layout.printed_grids(self._view)
 
     def _printed_grids(self) -> list[Grid]:
-        return [grid for grid in self._grids() if not grid.folded]
+        return self._grids()
 
     def _pictures(self) -> dict[str, Picture]:
-        return figures.pictures(self._data, self._frames)
+        return figures.pictures(self._view)
 
     def _code(self) -> str:
-        return words.code(self._data)
+        return code.commented(self._view)
+
+    def _layout(self) -> Page:
+        return layout.page(self._view)
 
 
 def result_of(

@@ -33,6 +33,12 @@ BLUE, ORANGE, GREEN, RED, PINK, SKY = (
 GREY, INK = "#8a8f98", "#1f2430"
 _RESERVED = {"itl": GREY, "warm": ORANGE, "jtl": BLUE, "predictive": RED}
 _OTHERS = [GREEN, PINK, SKY, "#6f4e9c", "#8c6d31", INK]
+_BELIEFS = {
+    "recent": ("recent history", ORANGE),
+    "history": ("long history", BLUE),
+    "trend": ("trend", GREEN),
+    "season": ("season", PINK),
+}
 _MARKERS = "osD^vP<>"
 _STYLE: dict[Any, Any] = {
     "font.size": 11,
@@ -185,14 +191,17 @@ def text_map(
     ax.grid(False)
 
 
-def belief_bands(ax: "Axes", x: ArrayLike, shares: "pl.DataFrame | Mapping[str, Array]") -> None:
-    """`shares` has a column for each thing that a predictive agent can believe in."""
-    bands = {
-        "recent": ("recent history", ORANGE),
-        "history": ("long history", BLUE),
-        "trend": ("trend", GREEN),
-        "season": ("season", PINK),
-    }
+def belief_bands(
+    ax: "Axes",
+    x: ArrayLike,
+    shares: "pl.DataFrame | Mapping[str, Array]",
+    names: Sequence[str] = tuple(_BELIEFS),
+) -> None:
+    """`shares` has a column for each of `names`. A user's policy may believe in other things."""
+    ours = set(names) == set(_BELIEFS)
+    bands = (
+        _BELIEFS if ours else {name: (name, own["color"]) for name, own in styles(names).items()}
+    )
     labels, colours = zip(*bands.values(), strict=True)
     drawn = ax.stackplot(x, *(shares[name] for name in bands), colors=colours, linewidth=0)
     ax.margins(0)
@@ -228,12 +237,16 @@ def column(rows: Sequence[Figures], key: str) -> Array:
 def to_svg(picture: Picture, prefix: str) -> str:
     import matplotlib
     from matplotlib.figure import Figure
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     out = io.StringIO()
     with matplotlib.rc_context({**_STYLE, "svg.hashsalt": prefix}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser's fonts draw the text.
-        figure = Figure(figsize=(6.4, 3.9), layout="constrained")
+        figure = Figure(figsize=(6.4, picture.height), layout="constrained")
         picture.draw(figure.add_subplot())
+        # Laid out here, the figure is drawn once. Left to savefig, it is drawn twice.
+        ConstrainedLayoutEngine().execute(figure)
+        figure.set_layout_engine(None)
         figure.savefig(
             out, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
         )

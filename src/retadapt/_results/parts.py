@@ -48,12 +48,57 @@ class Grid:
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure: `draw` puts it on Matplotlib axes, and the caption says how to read it."""
+    """A figure: `draw` puts it on Matplotlib axes, and the caption says how to read it.
+
+    `height` is in inches, on a report's page.
+    """
 
     title: str
     caption: str
     draw: Callable[["Axes"], None]
     grid: Grid | None = None
+    height: float = 3.9
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+Part = str | Code | Bullets | Grid | Picture
+
+
+@dataclass(frozen=True)
+class Section:
+    """A text is a paragraph. Of its tables, only those that are folded show their own titles."""
+
+    title: str
+    parts: Sequence[Part]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A figure or word to take in at a glance, and what it is."""
+
+    value: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Page:
+    """A report, but for the notices, settings and command that end every one."""
+
+    subject: str
+    headline: str
+    paragraphs: Sequence[str]
+    sections: Sequence[Section]
+    news: str = ""
+    tiles: Sequence[Tile] = ()
 
 
 def with_margin(row: Figures, key: str) -> str:

@@ -17,7 +17,7 @@ import polars as pl
 
 from retadapt._errors import InputError, one_of
 from retadapt._results.drawing import draw, literal, to_svg
-from retadapt._results.parts import Grid, Picture
+from retadapt._results.parts import Code, Grid, Page, Picture, Section
 from retadapt._runs.progress import invocation
 from retadapt._runs.store import FORMAT, RESULT, Store, open_store
 from retadapt._text import printable
@@ -209,15 +209,23 @@ class Result:
         )
         page = environment.from_string(template).render(
             **{key: self._data[key] for key in ("kind", "source", "notices", "command", "version")},
-            answer=self._answer(),
-            grids=self._grids(),
-            code=self._code(),
-            pictures=[
-                (picture, to_svg(picture, name)) for name, picture in self._pictures().items()
-            ],
+            page=self._layout(),
+            kind_of=lambda part: type(part).__name__,
+            svg=to_svg,
             settings=_flatten(self._data["settings"]),
         )
         return page.lstrip()
+
+    def _layout(self) -> Page:
+        (headline, *paragraphs), (first, *rest) = self._answer(), self._grids()
+        sections = [Section(first.title, [first])]
+        if code := self._code():
+            sections.append(Section("To apply it", [Code(code)]))
+        for picture in self._pictures().values():
+            sections.append(Section(picture.title, [picture, *filter(None, [picture.grid])]))
+        sections += [Section("" if grid.folded else grid.title, [grid]) for grid in rest]
+        subject = f"retadapt {self._KIND} · {self._data['source']}"
+        return Page(subject, headline, paragraphs, sections)
 
     def _answer(self) -> list[str]:
         raise NotImplementedError

@@ -1,0 +1,1 @@
+"""A backtest's result in words, tables and figures, for whoever pays for the model."""
