@@ -35,7 +35,7 @@ def in_full(view: View) -> tuple[str, list[str]]:
     if drift is None or not moved(view):
         return in_brief(view), []
     opening = (
-        f"{sentence(phrases.noun(view, drift.agent))} had "
+        f"{phrases.doing(view, drift.agent)} had "
         f"{phrases.change(view, drift.gain, 'its own model left uncorrected')}. "
         "This is what it had to put right, whether the data moved or the model never had it right."
     )

@@ -4,9 +4,9 @@ import polars as pl
 
 from retadapt._backtest.record import AgentScore, Costs
 from retadapt._backtest.report import phrases
-from retadapt._backtest.report.phrases import better_or_worse, change, every, interval, joined, noun
+from retadapt._backtest.report.phrases import better_or_worse, change, every, interval, joined
 from retadapt._backtest.report.view import View, is_plain, learns
-from retadapt._text import count, figure, percent, sentence, series
+from retadapt._text import count, figure, percent, series
 
 
 def followed(view: View) -> str:
@@ -95,7 +95,7 @@ def groups(view: View) -> str:
         return ""
     name, gain = rows.sort("gain", maintain_order=True).select("group", "gain").row(0)
     return (
-        f"{sentence(noun(view, shown.agent))} beat the baseline in {(rows['gain'] > 0).sum():,} of "
+        f"{phrases.doing(view, shown.agent)} beat the baseline in {(rows['gain'] > 0).sum():,} of "
         f"{count(rows.height, 'group')}. It did least well for '{name}', where it was "
         f"{better_or_worse(gain)}."
     )

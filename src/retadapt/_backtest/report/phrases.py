@@ -2,7 +2,7 @@
 
 from retadapt._backtest.record import AgentScore, Moment
 from retadapt._backtest.report.view import View, is_own
-from retadapt._text import percent
+from retadapt._text import percent, sentence
 
 _TIMED, _CORRECTED = ", with time as a feature", ", corrected"
 _MODELS = {
@@ -36,6 +36,12 @@ def noun(view: View, agent: str) -> str:
     if row.family == "predictive":
         return f"a {label(view, agent)}"
     return _history(row) + " with a correction" * row.label.endswith(_CORRECTED)
+
+
+def doing(view: View, agent: str) -> str:
+    """To open a sentence, where "the last week" alone would read as a date."""
+    text = noun(view, agent)
+    return f"Training on {text}" if text.startswith(("the ", "all ")) else sentence(text)
 
 
 def _history(row: AgentScore) -> str:

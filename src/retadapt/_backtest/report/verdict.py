@@ -119,7 +119,7 @@ def passed_over(view: View) -> str:
     if view.sign * rival.score <= view.sign * row.score:
         return ""
     return (
-        f"{sentence(noun(view, rival.agent))} scored better in hindsight, but its lead is too "
+        f"{phrases.doing(view, rival.agent)} scored better in hindsight, but its lead is too "
         "small, too old or too unsteady to change the advice."
     )
 
