@@ -29,6 +29,7 @@ def backtested():
     return ra.backtest(
         weekly(frame, target=AWKWARD, group="shop"),
         agents=["decay:2", ra.Agent("window:2", name=AWKWARD)],
+        refit_every="1,2",
     )
 
 
