@@ -4,10 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import polars as pl
 
 import retadapt
 from retadapt._errors import InputError
+from retadapt._results.result import Result
 from retadapt._runs.store import IDENTITY, RESULT, Store, current, read_json
 
 _CLASSES = {
@@ -18,8 +20,29 @@ _CLASSES = {
 }
 
 
+# Which of the four results it gives is known only to the caller.
 def load(folder: str | os.PathLike[str]) -> Any:
-    """The result that `save` or `--out` wrote to this folder. No code in it is ever run."""
+    """The result that `save` or `--out` wrote to this folder. No code in it is ever run.
+
+    Parameters
+    ----------
+    folder : str or path
+        The folder of a finished run, or its ``result.json``.
+
+    Returns
+    -------
+    CompareResult, BacktestResult, DiagnoseResult or ReproduceResult
+        The result of whichever command made the run.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import retadapt as ra
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ra.diagnose("periodic").save(folder)
+    ...     ra.load(folder).cycle
+    4
+    """
     path = _folder(folder)
     if not current(path, RESULT).is_file():
         if (path / IDENTITY).is_file():
@@ -37,16 +60,23 @@ def load(folder: str | os.PathLike[str]) -> Any:
         }
         result = getattr(retadapt, _CLASSES[data["kind"]])(data, frames)
         result.summary()
-    except (OSError, LookupError, TypeError, pl.exceptions.PolarsError) as error:
+    except (
+        OSError,
+        LookupError,
+        TypeError,
+        msgspec.ValidationError,
+        pl.exceptions.PolarsError,
+    ) as error:
         raise InputError(
             f"The run in {path} is damaged ({error!r}). Repeat its command to write it again."
         ) from error
     return result
 
 
-def redraw(folder: str) -> Any:
+def redraw(folder: str) -> Result:
     """Writes a saved run's report again, and nothing else."""
-    result, path = load(folder), _folder(folder)
+    result: Result = load(folder)
+    path = _folder(folder)
     Store(path, result._KIND, result._data["run"]["fixed"]).write(
         {"report.html": result._page().encode()}
     )

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -58,11 +60,11 @@ def test_the_summary_says_where_a_loss_is_within_noise():
 
 def test_a_crossing_upwards_is_marked():
     rows = [
-        {"duration": n, "te": te, "te_low": te - 0.1, "te_high": te + 0.1}
+        SimpleNamespace(agent="a", label="a", duration=n, te=te, te_low=te - 0.1, te_high=te + 0.1)
         for n, te in [(10, -1), (30, 1)]
     ]
     found = critical_duration(rows, np.ones(2), None, exact=False)
-    assert (found["status"], found["overtakes"], found["breakeven"]) == (
+    assert (found.status, found.overtakes, found.breakeven) == (
         "crosses",
         True,
         pytest.approx(15),

@@ -50,17 +50,20 @@ def grids(view: View) -> list[Grid]:
     written = percent if view.metric == "error rate" else figure
     for duration in view.durations:
         found = [view.row(agent, duration) for agent in agents]
-        by_ale = _ranks([-row["ale"] for row in found])
+        figures = [row.figures() for row in found]
+        by_ale = _ranks([-row.ale for row in found])
         ranks = {
-            key: _ranks([sign * row[key] for row in found]) for key, (_, sign) in _FIGURES.items()
+            key: _ranks((sign * drawing.column(figures, key)).tolist())
+            for key, (_, sign) in _FIGURES.items()
         }
         for index, row in enumerate(found):
             cells = [
-                f"{percent(row[key])} ({rank[index]}{'≠' * (rank[index] != by_ale[index])})"
+                f"{percent(figures[index][key])} "
+                f"({rank[index]}{'≠' * (rank[index] != by_ale[index])})"
                 for key, rank in ranks.items()
             ]
             rows.append(
-                [row["agent"], f"{duration:,}", f"{written(row['ale'])} ({by_ale[index]})", *cells]
+                [row.agent, f"{duration:,}", f"{written(row.ale)} ({by_ale[index]})", *cells]
             )
         if ranks["final_accuracy"][by_ale.index(1)] != 1:
             other = agents[ranks["final_accuracy"].index(1)]
@@ -97,7 +100,7 @@ def pictures(view: View) -> dict[str, Picture]:
 
 
 def _measured(view: View) -> list[str]:
-    return [agent for agent in view.agents if "accuracy_matrix" in view.row(agent)]
+    return [agent for agent in view.agents if view.row(agent).accuracy_matrix]
 
 
 def _ranks(values: Sequence[float]) -> list[int]:
@@ -105,7 +108,7 @@ def _ranks(values: Sequence[float]) -> list[int]:
 
 
 def _matrix(view: View, ax: "Axes") -> None:
-    matrix = 100 * np.array(view.row(view.subject)["accuracy_matrix"])
+    matrix = 100 * np.array(view.row(view.subject).accuracy_matrix)
     if len(matrix) <= _MOST_LABELLED:
         texts = [[f"{value:.0f}" for value in row] for row in matrix]
         drawing.text_map(ax, matrix, texts, cmap="Blues", vmin=0, vmax=170)

@@ -3,16 +3,17 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec import UNSET
 
 from retadapt._agents.plan import LOGGED
 from retadapt._agents.predictive.beliefs import BELIEFS
 from retadapt._arrays import Array
 from retadapt._compare import accuracy, episodes
-from retadapt._compare.critical import Row, critical_duration
+from retadapt._compare.critical import critical_duration
+from retadapt._compare.record import Best, Critical, Row
 from retadapt._compare.tuning import lifetime
 from retadapt._intervals import estimate, half_width
 from retadapt._lifetime import Records, scored_updates, updates_of
@@ -76,42 +77,43 @@ class Analysis:
             "transient": None if stationary is None else risk - stationary,
         }
 
-    def by_seed(self, run: Run) -> dict[str, Any]:
+    def by_seed(self, run: Run) -> dict[str, Array | None]:
         figures = self.by_task(run).items()
         lifetimes = {name: None if v is None else self._lifetime(v) for name, v in figures}
         return lifetimes | accuracy.by_seed(run.records)
 
     def results(self) -> list[Row]:
-        rows = []
-        for run in self.runs.values():
-            row: Row = {"agent": run.agent, "label": run.label, "duration": run.duration}
-            for name, values in self.by_seed(run).items():
-                row |= estimate(name, values, self.exact)
-            row |= {
-                "settled": self._settled(run),
-                "step_size": run.step_size,
-                "step_size_at_edge": run.at_edge,
-            }
-            if "probes" in run.records:
-                row["extra_forward_passes"] = np.nan_to_num(run.records["probes"]).mean()
-            if "accuracies" in run.records:
-                row["accuracy_matrix"] = run.records["accuracies"].mean(axis=0).round(6)
-            rows.append(row)
-        return rows
+        return [self._row(run) for run in self.runs.values()]
 
-    def critical(self, results: Sequence[Row]) -> list[Row]:
+    def _row(self, run: Run) -> Row:
+        estimates = {
+            key: float(value)
+            for name, values in self.by_seed(run).items()
+            for key, value in estimate(name, values, self.exact).items()
+        }
+        probes, matrix = run.records.get("probes"), run.records.get("accuracies")
+        return Row(
+            agent=run.agent,
+            label=run.label,
+            duration=run.duration,
+            settled=self._settled(run),
+            step_size=run.step_size,
+            step_size_at_edge=run.at_edge,
+            extra_forward_passes=UNSET if probes is None else np.nan_to_num(probes).mean(),
+            accuracy_matrix=UNSET if matrix is None else matrix.mean(axis=0).round(6).tolist(),
+            **estimates,
+        )
+
+    def critical(self, results: Sequence[Row]) -> list[Critical]:
         found = []
         for agent in (agent for agent in self.agents if agent != self.baseline):
-            rows = sorted(
-                (row for row in results if row["agent"] == agent), key=lambda row: row["duration"]
-            )
+            rows = sorted((r for r in results if r.agent == agent), key=lambda r: r.duration)
             longest = self.by_seed(self.runs[agent, self.durations[-1]])
-            verdict = critical_duration(rows, longest["te"], longest["instability"], self.exact)
-            found.append({"agent": agent, "label": rows[0]["label"], **verdict})
+            assert longest["te"] is not None
+            found.append(critical_duration(rows, longest["te"], longest["instability"], self.exact))
         return found
 
-    def best(self) -> list[Row]:
-        """The lowest ALE at each duration, and the agents that cannot be told from it."""
+    def best(self) -> list[Best]:
         rows = []
         for duration in self.durations:
             ales = {
@@ -121,7 +123,7 @@ class Analysis:
             winner = min(ales, key=lambda agent: ales[agent].mean())
             gaps = {agent: ale - ales[winner] for agent, ale in ales.items() if agent != winner}
             level = [a for a, gap in gaps.items() if not gap.mean() > half_width(gap, self.exact)]
-            rows.append({"duration": duration, "agent": winner, "as_good": level})
+            rows.append(Best(duration, winner, level))
         return rows
 
     def frames(self) -> dict[str, pl.DataFrame]:
@@ -132,7 +134,7 @@ class Analysis:
             blank = np.full(len(self.seeds), np.nan)
             seeds = {name: blank if v is None else v for name, v in self.by_seed(run).items()}
             parts["seed"].append(pl.DataFrame({**identity, "seed": self.seeds, **seeds}))
-            tasks: dict[str, Any] = {
+            tasks: dict[str, object] = {
                 "task": np.arange(1, len(lengths) + 1),
                 "start": self.about.task_names,
                 "length": lengths,

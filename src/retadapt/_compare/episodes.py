@@ -76,7 +76,7 @@ def _seeds(view: View, seeds: pl.DataFrame, ax: "Axes") -> None:
         own, offset = seeds.filter(agent=agent), 0.7 * ((place + 0.5) / len(rivals) - 0.5)
         x = np.searchsorted(view.durations, own["duration"]) + offset
         dots[agent] = ax.plot(x, own["te"], linestyle="", alpha=0.55, **styles[agent])[0]
-        means = drawing.column(view.rows(agent), "te")
+        means = drawing.column(view.figures(agent), "te")
         ax.plot(np.arange(len(means)) + offset, means, "_", color=drawing.INK, markersize=14)
     drawing.label_ticks(ax.xaxis, [f"{duration:,}" for duration in view.durations])
     drawing.label_axes(ax, view.pace, f"{view.metric} saved")

@@ -30,7 +30,7 @@ def pictures(view: View, frames: Mapping[str, pl.DataFrame]) -> dict[str, Pictur
             partial(_ale, view),
         )
     }
-    if view.subject != view.baseline and view.row(view.subject)["instability"] is not None:
+    if view.subject != view.baseline and view.row(view.subject).instability is not None:
         found["decomposition"] = Picture(
             f"Why {view.short_name(view.subject)} wins or loses",
             f"The head start over {view.baseline} (the gap in transient error) fades as the "
@@ -72,7 +72,7 @@ def _beliefs(view: View, beliefs: pl.DataFrame, ax: "Axes") -> None:
 
 def _styles(view: View) -> dict[str, drawing.Style]:
     """An agent keeps its look whichever others are shown."""
-    every = drawing.styles(list(dict.fromkeys(row["agent"] for row in view.data["results"])))
+    every = drawing.styles(list(dict.fromkeys(row.agent for row in view.results)))
     return {agent: every[agent] for agent in view.agents}
 
 
@@ -117,28 +117,29 @@ def _joined(
 def _ale(view: View, ax: "Axes") -> None:
     lines, first, last = {}, view.durations[0], view.durations[-1]
     for agent, style in _styles(view).items():
-        rows = view.rows(agent)
+        rows = view.figures(agent)
         name = view.short_name(agent) if drawing.is_narrow(ax) else view.name(agent)
         lines[name] = _joined(ax, view.durations, column(rows, "ale"), errors(rows, "ale"), **style)
         crossing = view.critical.get(agent)
-        if crossing and crossing["status"] == "crosses" and first <= crossing["breakeven"] <= last:
-            ax.axvline(crossing["breakeven"], color=style["color"], linestyle="--", linewidth=1)
+        at = crossing.breakeven if crossing and crossing.status == "crosses" else None
+        if at is not None and first <= at <= last:
+            ax.axvline(at, color=style["color"], linestyle="--", linewidth=1)
             if agent == view.subject:
                 ax.annotate(
-                    f"{crossing['breakeven']:,.0f} ",
-                    (crossing["breakeven"], 0.98),
+                    f"{at:,.0f} ",
+                    (at, 0.98),
                     xycoords=ax.get_xaxis_transform(),
                     ha="right",
                     va="top",
                     color=style["color"],
                 )
-    drawing.log_if_wide(ax, [column(view.rows(agent), "ale") for agent in view.agents])
+    drawing.log_if_wide(ax, [column(view.figures(agent), "ale") for agent in view.agents])
     _duration_axis(view, ax, view.metric)
     drawing.legend(ax, lines)
 
 
 def _decomposition(view: View, ax: "Axes") -> None:
-    rows = view.rows(view.subject)
+    rows = view.figures(view.subject)
     te, instability = column(rows, "te"), column(rows, "instability")
     ax.axhline(0, color=drawing.GREY, linewidth=1)
     lines = {
@@ -183,13 +184,13 @@ def _excess(share: float, short: bool) -> str:
 
 
 def _best(view: View, ax: "Axes") -> None:
-    ales = np.array([column(view.rows(agent), "ale") for agent in view.agents])
+    ales = np.array([column(view.figures(agent), "ale") for agent in view.agents])
     lowest = ales.min(axis=0)
     excess = (ales - lowest) / np.where(lowest == 0, 1, np.abs(lowest))
     texts = [[_excess(share, drawing.is_narrow(ax)) for share in row] for row in excess]
-    for x, best in enumerate(view.data["best"]):
-        for agent in [best["agent"], *best["as_good"]]:
-            texts[view.agents.index(agent)][x] = "best" if agent == best["agent"] else "tie"
+    for x, best in enumerate(view.best):
+        for agent in [best.agent, *best.as_good]:
+            texts[view.agents.index(agent)][x] = "best" if agent == best.agent else "tie"
     drawing.text_map(ax, np.log10(np.clip(excess, 1e-3, 1)), texts, cmap="Blues", vmin=-3, vmax=2)
     ax.invert_yaxis()
     drawing.label_ticks(ax.xaxis, _duration_labels(view, ax))

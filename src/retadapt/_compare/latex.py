@@ -2,7 +2,7 @@
 
 import math
 
-from retadapt._compare.critical import Row
+from retadapt._compare.record import Critical, Row
 from retadapt._compare.view import View
 from retadapt._results.latex import escaped, row_of, tabular
 from retadapt._results.terms import key_to
@@ -56,21 +56,21 @@ def _by_agent(view: View) -> tuple[list[str], list[list[str]]]:
 
 def _ale(view: View, row: Row) -> tuple[str, str]:
     """The value with its marks, and its margin."""
-    best = next(best for best in view.data["best"] if best["duration"] == row["duration"])
+    best = next(best for best in view.best if best.duration == row.duration)
     value, margin = _estimate(view, row, "ale")
-    if row["agent"] == best["agent"]:
+    if row.agent == best.agent:
         value = rf"{{\boldmath\textbf{{{value}}}}}" if "$" in value else rf"\textbf{{{value}}}"
-    level = row["agent"] in best["as_good"] and row["ale_high"] is not None
-    return value + escaped(_LEVEL * level + _EDGE * row["step_size_at_edge"]), margin
+    level = row.agent in best.as_good and row.ale_high is not None
+    return value + escaped(_LEVEL * level + _EDGE * row.step_size_at_edge), margin
 
 
 def _cell(view: View, row: Row, key: str) -> str:
-    rough = key in ("instability", "transient") and row["settled"] is False
+    rough = key in ("instability", "transient") and row.settled is False
     return escaped(_ROUGH * rough) + " ".join(filter(None, _estimate(view, row, key)))
 
 
 def _estimate(view: View, row: Row, key: str) -> tuple[str, str]:
-    value, high = row[key], row[f"{key}_high"]
+    value, high = (row.figures()[name] for name in (key, f"{key}_high"))
     if value is None:
         return "--", ""
     margin = "" if high is None or high == value else _number(view, high - value)
@@ -79,7 +79,7 @@ def _estimate(view: View, row: Row, key: str) -> tuple[str, str]:
 
 def _scale(view: View) -> tuple[int, int]:
     """The table's unit as a power of ten, and the decimals that give its least ALE four digits."""
-    least = min(abs(row["ale"]) for agent in view.agents for row in view.rows(agent)) or 1
+    least = min(abs(row.ale) for agent in view.agents for row in view.rows(agent)) or 1
     exponent = math.floor(math.log10(least))
     return (0, max(0, 3 - exponent)) if -3 < exponent < 6 else (exponent, 3)
 
@@ -90,16 +90,16 @@ def _number(view: View, value: float) -> str:
 
 
 def _has_settled(view: View) -> bool:
-    return any(view.row(agent)["stationary"] is not None for agent in view.agents)
+    return any(view.row(agent).stationary is not None for agent in view.agents)
 
 
 def _notes(view: View, decomposition: bool, shown: str) -> str:
-    seeds, base = view.data["settings"]["seeds"], view.baseline
+    seeds, base = view.settings.seeds, view.baseline
     notes = [
         f"N is the number of {view.pace}. ALE is the average lifelong error, the mean "
         f"{view.metric} while learning; the lowest at each N is bold."
     ]
-    if view.data["terms"]["exact"]:
+    if view.terms.exact:
         notes.append("Values are exact expectations.")
     elif seeds > 1:
         notes.append(f"Values are means over {count(seeds, 'seed')} ± half of the 95% interval.")
@@ -126,15 +126,15 @@ def _notes(view: View, decomposition: bool, shown: str) -> str:
         if escaped(mark) in shown
     ]
     if crossings := [
-        f"{view.short_name(agent)} {'overtakes' if row['overtakes'] else 'falls behind'} {base} "
+        f"{view.short_name(agent)} {'overtakes' if row.overtakes else 'falls behind'} {base} "
         f"after N = {_duration(row)}"
         for agent, row in view.critical.items()
-        if row["status"] == "crosses"
+        if row.status == "crosses"
     ]:
         notes.append(f"Critical durations: {'; '.join(crossings)}.")
     return " ".join([*notes, key_to(" ".join([*notes, *view.agents]))])
 
 
-def _duration(row: Row) -> str:
-    value, low, high = (f"{row['breakeven' + end]:,.0f}" for end in ("", "_low", "_high"))
+def _duration(row: Critical) -> str:
+    value, low, high = (f"{n:,.0f}" for n in (row.breakeven, row.breakeven_low, row.breakeven_high))
     return value if low == high else f"{value} ({low} to {high})"

@@ -1,11 +1,14 @@
 """The result of `compare`."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+import msgspec
 import polars as pl
 
 from retadapt._compare import accuracy, episodes, figures, latex, words
+from retadapt._compare.record import Record
 from retadapt._compare.view import View
 from retadapt._results.parts import Grid, Picture
 from retadapt._results.result import Result
@@ -38,12 +41,12 @@ class CompareResult(Result):
     @property
     def critical(self) -> pl.DataFrame:
         """Each agent's `status` against the baseline, and both forms of its critical duration."""
-        return pl.DataFrame(self._data["critical"], infer_schema_length=None)
+        return pl.DataFrame(msgspec.to_builtins(self._record.critical), infer_schema_length=None)
 
     @property
     def best(self) -> dict[int, str]:
         """The agent with the lowest average lifelong error (ALE) at each duration."""
-        return {row["duration"]: row["agent"] for row in self._data["best"]}
+        return {row.duration: row.agent for row in self._record.best}
 
     def to_latex(
         self, *, agents: Agents = None, durations: Durations = None, decomposition: bool = True
@@ -97,23 +100,27 @@ class CompareResult(Result):
         """
         return self._plot(self._pictures_of(self._view(agents, durations)), kind, ax)
 
+    @cached_property
+    def _record(self) -> Record:
+        return msgspec.convert(self._data, Record)
+
     def _view(self, agents: Agents, durations: Durations) -> View:
-        whole = View(self._data)
+        whole = View(self._record)
         if agents is None and durations is None:
             return whole
         return whole.narrowed(agents, durations, self._frames["seed"])
 
     def _answer(self) -> list[str]:
-        view = View(self._data)
+        view = View(self._record)
         table = words.grids(view)[0]
         return with_key(words.answer(view), " ".join([*view.agents, table.title, table.note]))
 
     def _grids(self) -> list[Grid]:
-        view = View(self._data)
+        view = View(self._record)
         return words.grids(view) + accuracy.grids(view)
 
     def _pictures(self) -> dict[str, Picture]:
-        return self._pictures_of(View(self._data))
+        return self._pictures_of(View(self._record))
 
     def _pictures_of(self, view: View) -> dict[str, Picture]:
         usual = figures.pictures(view, self._frames)

@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from msgspec.structs import asdict
+
 from retadapt._agents.agent import Agent, agent_label, line_up
 from retadapt._compare import search, tuning
 from retadapt._compare.analysis import Analysis, Run
@@ -18,6 +20,7 @@ from retadapt._compare.choices import (
     shared_learner,
     sorted_values,
 )
+from retadapt._compare.record import Record, Row, Settings, Terms
 from retadapt._compare.result import CompareResult
 from retadapt._errors import InputError, whole
 from retadapt._learners.learner import Traits, check_pairing, traits
@@ -199,44 +202,38 @@ def compare(
         if common.exact:
             critical = search.with_exact_crossings(stream, trials, base.name, critical, settle)
         notices += _cautions(results, common, len(drawn))
-        settings = {
-            "agents": analysis.agents,
-            "durations": lasting,
-            "seeds": len(drawn),
-            "first_seed": first_seed,
-        }
-        settings |= {
-            "settle": settle,
-            "step_sizes": grid or None,
-            "learner": describe(shared),
-            "stream": known.settings,
-        }
-        data = {
-            "source": known.description,
-            "metric": _metric_name(common.metric or known.metric),
-            "baseline": base.name,
-            "results": results,
-            "critical": critical,
-            "best": analysis.best(),
-            "terms": {
-                "task": known.timeline.noun,
-                "update": common.unit,
-                "exact": common.exact,
-                "metric": common.metric or known.metric,
-            },
-            "settings": settings,
-            "notices": notices,
-            "run": {"fixed": fixed, "extent": extent},
-        }
+        settings = Settings(
+            agents=analysis.agents,
+            durations=lasting,
+            seeds=len(drawn),
+            first_seed=first_seed,
+            settle=bool(settle),
+            step_sizes=grid or None,
+            learner=describe(shared),
+            stream=known.settings,
+        )
+        risk = common.metric or known.metric
+        record = Record(
+            source=known.description,
+            metric=_metric_name(risk),
+            baseline=base.name,
+            results=results,
+            critical=critical,
+            best=analysis.best(),
+            terms=Terms(known.timeline.noun, common.unit, common.exact, risk),
+            settings=settings,
+            notices=notices,
+            run={"fixed": fixed, "extent": extent},
+        )
         arguments = ", ".join(
-            f"{key}={settings[key]!r}"
+            f"{key}={getattr(settings, key)!r}"
             for key in ("agents", "durations", "seeds", "first_seed", "settle")
         )
         call = (
             f"ra.compare(source, learner=learner, baseline={base.name!r}, {arguments})  # with "
             "the settings above"
         )
-        result = CompareResult._build(data, analysis.frames(), call)
+        result = CompareResult._build(asdict(record), analysis.frames(), call)
         result._write(store)
         if store.folder:
             remove_checkpoints(store.folder)
@@ -309,28 +306,26 @@ def _settling_copy(trial: Trial, stream: Stream) -> Trial:
     return Trial(Agent(agent.memory, start, agent.name), trial.learner, None)
 
 
-def _cautions(results: list[dict[str, Any]], common: Traits, seeds: int) -> list[str]:
+def _cautions(results: list[Row], common: Traits, seeds: int) -> list[str]:
     notices = []
     if seeds == 1 and not common.exact:
         notices.append("One seed gives no intervals, and so no verdict on crossings.")
-    if common.stationary_note and any(row["settled"] is not None for row in results):
+    if common.stationary_note and any(row.settled is not None for row in results):
         notices.append(common.stationary_note)
-    if moving := list(dict.fromkeys(row["agent"] for row in results if row["settled"] is False)):
+    if moving := list(dict.fromkeys(row.agent for row in results if row.settled is False)):
         notices.append(
             f"The copies of {series(moving)} had not settled, so their stationary risk, "
             "instability and transient are rough."
         )
     # The longest duration comes last, and stands for the others.
-    passes = {row["agent"]: row.get("extra_forward_passes") for row in results}
+    passes = {row.agent: row.extra_forward_passes for row in results}
     for agent, extra in passes.items():
         if extra:
             notices.append(
                 f"Beyond its updates, {agent} made {figure(extra, 2)} forward passes of one batch "
                 "a task, on training examples alone."
             )
-    if edges := [
-        f"{row['agent']} at {row['duration']:,}" for row in results if row["step_size_at_edge"]
-    ]:
+    if edges := [f"{row.agent} at {row.duration:,}" for row in results if row.step_size_at_edge]:
         which = series(edges) if len(edges) < 7 else f"{len(edges)} of {len(results)} runs"
         notices.append(
             f"The best step size is at the edge of the grid for {which}. Widen the grid."

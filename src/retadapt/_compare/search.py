@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 
+from msgspec.structs import replace
+
 from retadapt._compare.cells import Trial
-from retadapt._compare.critical import Row
+from retadapt._compare.record import Critical
 from retadapt._compare.tuning import lifetime
 from retadapt._lifetime import live
 from retadapt._streams.stream import Stream
@@ -15,22 +17,25 @@ _LONGEST = 2**50
 
 
 def with_exact_crossings(
-    stream: Stream, trials: Sequence[Trial], baseline: str, critical: list[Row], settle: bool
-) -> list[Row]:
+    stream: Stream, trials: Sequence[Trial], baseline: str, critical: list[Critical], settle: bool
+) -> list[Critical]:
     """Replaces interpolated crossings, unless a step size changes with the duration."""
     steps = {(trial.agent.name, trial.learner.step_size) for trial in trials}
     steady = {name for name, uses in Counter(name for name, _ in steps).items() if uses == 1}
     curves = {trial.agent.name: _Curve(stream, trial) for trial in trials}
-    for row in critical:
-        if {row["agent"], baseline} <= steady:
-            own, base = curves[row["agent"]], curves[baseline]
-            found = _crossing(
-                base.transient, own.transient, own.stationary - base.stationary, stream.lengths
-            )
-            for key in ("breakeven", "asymptotic"):
-                if found[key] is not None and (settle or key == "breakeven"):
-                    row |= dict.fromkeys([key, f"{key}_low", f"{key}_high"], found[key])
-    return critical
+
+    def searched(row: Critical) -> Critical:
+        own, base = curves[row.agent], curves[baseline]
+        last, limit = _crossing(
+            base.transient, own.transient, own.stationary - base.stationary, stream.lengths
+        )
+        if last is not None:
+            row = replace(row, breakeven=last, breakeven_low=last, breakeven_high=last)
+        if limit is not None and settle:
+            row = replace(row, asymptotic=limit, asymptotic_low=limit, asymptotic_high=limit)
+        return row
+
+    return [searched(row) if {row.agent, baseline} <= steady else row for row in critical]
 
 
 class _Curve:
@@ -58,16 +63,16 @@ def _crossing(
     agent: Callable[[int], float],
     instability: float,
     lengths: Sequence[float],
-) -> Row:
+) -> tuple[int | None, float | None]:
     """The last whole duration before TE takes its final sign, and Lemma 16's limit."""
 
     def head_start(duration: int) -> float:
         return duration * (baseline(duration) - agent(duration))
 
-    found: Row = {"breakeven": None, "asymptotic": None}
+    breakeven = asymptotic = None
     if abs(instability) > 1e-15 * abs(baseline(1)):
         limit = head_start(_LONGEST)
-        found["asymptotic"] = limit / instability if instability > 0 else None
+        asymptotic = limit / instability if instability > 0 else None
         # Rounding moves a task's updates by up to half of one, and so TE, unless lengths are whole.
         wobble = (
             0 if all(length % 1 == 0 for length in lengths) else min(8, math.ceil(1 / min(lengths)))
@@ -83,8 +88,8 @@ def _crossing(
             )
             return duration > limit / instability and abs(head_start(duration) - limit) <= tolerance
 
-        found["breakeven"] = _last(leads, is_final, limit / instability, wobble)
-    return found
+        breakeven = _last(leads, is_final, limit / instability, wobble)
+    return breakeven, asymptotic
 
 
 def _last(

@@ -1,31 +1,27 @@
-"""Look-ups into a `compare` result's data, for its words and figures."""
+"""Look-ups into a `compare` result's record, for its words and figures."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
-from retadapt._compare.critical import Row
+from retadapt._compare.record import Best, Record, Row
 from retadapt._errors import InputError, one_of
 from retadapt._intervals import half_width
+from retadapt._results.parts import Figures
 from retadapt._text import count, series
 
 
-@dataclass
 class View:
-    data: dict[str, Any]
-
-    def __post_init__(self) -> None:
-        self.agents: list[str] = self.data["settings"]["agents"]
-        self.durations: list[int] = self.data["settings"]["durations"]
-        self.baseline: str = self.data["baseline"]
-        self.metric: str = self.data["terms"]["metric"]
-        self.task: str = self.data["terms"]["task"]
-        self.update: str = self.data["terms"]["update"]
-        self.critical: dict[str, Row] = {row["agent"]: row for row in self.data["critical"]}
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self.settings, self.terms, self.baseline = record.settings, record.terms, record.baseline
+        self.results, self.best = record.results, record.best
+        self.agents, self.durations = self.settings.agents, self.settings.durations
+        self.metric, self.task, self.update = self.terms.metric, self.terms.task, self.terms.update
+        self.critical = {row.agent: row for row in record.critical}
+        self._rows = {(row.agent, row.duration): row for row in record.results}
 
     def narrowed(
         self,
@@ -51,25 +47,21 @@ class View:
                 raise InputError(f"The duration {duration!r} was not run. This result has {ran}.")
         lasting = [duration for duration in self.durations if duration in wanted]
         return View(
-            self.data
-            | {
-                "settings": self.data["settings"] | {"agents": names, "durations": lasting},
-                "critical": [self.critical[name] for name in names if name in self.critical],
-                "best": [self._best(names, duration, seeds) for duration in lasting],
-            }
+            replace(
+                self._record,
+                settings=replace(self.settings, agents=names, durations=lasting),
+                critical=[self.critical[name] for name in names if name in self.critical],
+                best=[self._best(names, duration, seeds) for duration in lasting],
+            )
         )
 
-    def _best(self, agents: list[str], duration: int, seeds: pl.DataFrame) -> Row:
+    def _best(self, agents: list[str], duration: int, seeds: pl.DataFrame) -> Best:
         ales = np.array([seeds.filter(agent=a, duration=duration)["ale"] for a in agents]).T
         lowest = ales.mean(axis=0).argmin()
         gaps = ales - ales[:, [lowest]]
-        level = ~(gaps.mean(axis=0) > half_width(gaps, self.data["terms"]["exact"]))
+        level = ~(gaps.mean(axis=0) > half_width(gaps, self.terms.exact))
         as_good = [agent for i, agent in enumerate(agents) if level[i] and i != lowest]
-        return {"duration": duration, "agent": agents[lowest], "as_good": as_good}
-
-    @cached_property
-    def _rows(self) -> dict[tuple[str, int], Row]:
-        return {(row["agent"], row["duration"]): row for row in self.data["results"]}
+        return Best(duration, agents[lowest], as_good)
 
     def row(self, agent: str, duration: int | None = None) -> Row:
         """At the longest duration, unless one is named."""
@@ -77,6 +69,9 @@ class View:
 
     def rows(self, agent: str) -> list[Row]:
         return [self.row(agent, duration) for duration in self.durations]
+
+    def figures(self, agent: str) -> list[Figures]:
+        return [row.figures() for row in self.rows(agent)]
 
     @property
     def subject(self) -> str:
@@ -93,11 +88,11 @@ class View:
 
     def short_name(self, agent: str) -> str:
         """In the letter case that the user gave it."""
-        label: str = self.row(agent)["label"]
+        label = self.row(agent).label
         return label if label.lower() == agent else agent
 
     def name(self, agent: str) -> str:
-        label = self.row(agent)["label"]
+        label = self.row(agent).label
         return label if label.lower() == agent else f"{agent} ({label})"
 
 

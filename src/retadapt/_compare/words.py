@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from retadapt._compare.critical import Row
+from retadapt._compare.record import Critical, Row
 from retadapt._compare.view import View
 from retadapt._results.parts import Grid, with_interval, with_margin
 from retadapt._text import count, figure, series
@@ -22,24 +22,24 @@ def answer(view: View) -> list[str]:
 
 
 def _verdict(view: View) -> str:
-    best, tried = view.data["best"], len(view.durations)
-    if view.data["settings"]["seeds"] == 1 and not view.data["terms"]["exact"]:
+    best, tried = view.best, len(view.durations)
+    if view.settings.seeds == 1 and not view.terms.exact:
         return (
-            f"No verdict from one seed: in it, {view.name(best[-1]['agent'])} is lowest at "
+            f"No verdict from one seed: in it, {view.name(best[-1].agent)} is lowest at "
             f"{view.at(view.durations[-1])}."
         )
-    clear = [row for row in best if not row["as_good"]]
+    clear = [row for row in best if not row.as_good]
     if not clear:
-        level = series([best[-1]["agent"], *best[-1]["as_good"]])
+        level = series([best[-1].agent, *best[-1].as_good])
         return f"No clear winner: {level} cannot be told apart at {view.at(view.durations[-1])}."
-    wins = Counter(row["agent"] for row in clear)
+    wins = Counter(row.agent for row in clear)
     last = clear[-1]
     if len(wins) > 1:
-        first = next(row for row in reversed(clear) if row["agent"] != last["agent"])
+        first = next(row for row in reversed(clear) if row.agent != last.agent)
         return (
-            f"It depends on how long a {view.task} lasts: {view.name(first['agent'])} has the "
-            f"lowest {view.metric} at {view.at(first['duration'])}, and "
-            f"{view.name(last['agent'])} at {last['duration']:,}."
+            f"It depends on how long a {view.task} lasts: {view.name(first.agent)} has the "
+            f"lowest {view.metric} at {view.at(first.duration)}, and "
+            f"{view.name(last.agent)} at {last.duration:,}."
         )
     advice = {
         "itl": "Adapt, and start afresh",
@@ -48,39 +48,37 @@ def _verdict(view: View) -> str:
     }
     opening = (
         "Keep recent history"
-        if last["agent"].startswith(("window:", "decay:"))
-        else advice.get(last["agent"])
+        if last.agent.startswith(("window:", "decay:"))
+        else advice.get(last.agent)
     )
     where = (
         f"{len(clear)} of the {tried} durations tried"
         if len(clear) < tried
         else "every duration tried"
     )
-    where = where if tried > 1 else view.at(last["duration"])
+    where = where if tried > 1 else view.at(last.duration)
     # It may be lowest at the other durations too, but by no more than noise.
     has = "clearly has" if len(clear) < tried else "has"
     return (
-        f"{opening or 'A clear winner'}: {view.name(last['agent'])} {has} the lowest {view.metric} "
+        f"{opening or 'A clear winner'}: {view.name(last.agent)} {has} the lowest {view.metric} "
         f"at {where}."
     )
 
 
 def _lead(view: View, row: Row) -> float:
-    return float(row["te"] / (abs(view.row(view.baseline, row["duration"])["ale"]) or 1))
+    return float(row.te / (abs(view.row(view.baseline, row.duration).ale) or 1))
 
 
 def _telling_duration(view: View) -> int:
     """The longest at which the subject is far ahead; failing that, where it does best."""
     rows = view.rows(view.subject)
     far = [row for row in rows if _lead(view, row) > _FAR]
-    return int((far[-1] if far else max(rows, key=lambda row: _lead(view, row)))["duration"])
+    return (far[-1] if far else max(rows, key=lambda row: _lead(view, row))).duration
 
 
-def _relation(row: Row, key: str, share: float) -> str:
-    """`key` is positive when the row's agent is the better."""
-    low, high = (
-        row[key] if row[f"{key}_{end}"] is None else row[f"{key}_{end}"] for end in ("low", "high")
-    )
+def _relation(gain: float, low: float | None, high: float | None, share: float = 0) -> str:
+    """`gain` is positive when the agent is the better, and `share` says by how much."""
+    low, high = (gain if end is None else end for end in (low, high))
     far = "far " if abs(share) > _FAR else ""
     if low <= 0 <= high:
         return "level with" if low == high else "within noise of"
@@ -91,85 +89,81 @@ def _head_start(view: View, duration: int) -> str:
     row, base = view.row(view.subject, duration), view.row(view.baseline, duration)
     return (
         f"At {view.at(duration)}, {view.name(view.subject)} is "
-        f"{_relation(row, 'te', _lead(view, row))} {view.name(view.baseline)}: {view.metric} "
-        f"{figure(row['ale'])} against {figure(base['ale'])}."
+        f"{_relation(row.te, row.te_low, row.te_high, _lead(view, row))} "
+        f"{view.name(view.baseline)}: {view.metric} {figure(row.ale)} against {figure(base.ale)}."
     )
 
 
 def _settling(view: View) -> str:
     row, base = view.row(view.subject), view.row(view.baseline)
-    if row["instability"] is None:
+    if row.instability is None or base.stationary is None:
         return ""
-    flipped = {
-        f"gap{end}": None if row[f"instability{other}"] is None else -row[f"instability{other}"]
-        for end, other in [("", ""), ("_low", "_high"), ("_high", "_low")]
-    }
-    relation = _relation(flipped, "gap", row["instability"] / (abs(base["stationary"]) or 1))
+    high, low = (
+        None if end is None else -end for end in (row.instability_low, row.instability_high)
+    )
+    relation = _relation(-row.instability, low, high, row.instability / (abs(base.stationary) or 1))
     reason = ""
     # A network also settles elsewhere for having kept its parameters, as warm does with no replay.
-    over_warm = row["instability"] - (view.row("warm")["instability"] or 0)
-    from_replay = over_warm * np.sign(row["instability"]) > abs(row["instability"]) / 2
+    over_warm = row.instability - (view.row("warm").instability or 0)
+    from_replay = over_warm * np.sign(row.instability) > abs(row.instability) / 2
     clear = "ahead" in relation or "behind" in relation
     if view.baseline in ("itl", "warm") and clear and from_replay:
         reason = f", as old {view.task}s " + (
             "pull it away from the current one" if "behind" in relation else "steady it"
         )
-    settles = (
-        "settle" if row["settled"] and base["settled"] else "train far longer (it had not settled)"
-    )
+    settles = "settle" if row.settled and base.settled else "train far longer (it had not settled)"
     return (
-        f"Left to {settles}, it ends {relation} {view.baseline}, {figure(row['stationary'])} "
-        f"against {figure(base['stationary'])}{reason}."
+        f"Left to {settles}, it ends {relation} {view.baseline}, {figure(row.stationary)} "
+        f"against {figure(base.stationary)}{reason}."
     )
 
 
 def _crossing(view: View) -> str:
     row = view.critical[view.subject]
-    if row["status"] == "crosses":
-        change = "It takes the lead" if row["overtakes"] else "Its lead is gone"
+    if row.status == "crosses":
+        change = "It takes the lead" if row.overtakes else "Its lead is gone"
         return (
-            f"{change} after {with_interval(row, 'breakeven', _whole)} {view.pace}: the critical "
-            "duration."
+            f"{change} after {with_interval(row.figures(), 'breakeven', _whole)} {view.pace}: "
+            "the critical duration."
         )
     unclear = [
-        f"{r['duration']:,}"
+        f"{r.duration:,}"
         for r in view.rows(view.subject)
-        if r["te_low"] is not None and r["te_low"] <= 0 <= r["te_high"]
+        if r.te_low is not None and r.te_high is not None and r.te_low <= 0 <= r.te_high
     ]
     where = "at every duration tried"
     if unclear:
-        level = "level" if view.data["terms"]["exact"] else "within noise"
+        level = "level" if view.terms.exact else "within noise"
         where += f" except {series(unclear)}, where it is {level}"
-    if row["status"] == "beyond":
-        return (
-            f"It leads {where}, but should fall behind near "
-            f"{view.at(row['breakeven'] or row['asymptotic'])}."
-        )
-    if row["status"] == "undecided":
+    if row.status == "beyond":
+        near = row.breakeven or row.asymptotic
+        when = f"near {view.at(near)}" if near else "later"
+        return f"It leads {where}, but should fall behind {when}."
+    if row.status == "undecided":
         return "Whether it crosses is undecided; more seeds or other durations would tell."
-    return f"It is {row['status']} {where}."
+    return f"It is {row.status} {where}."
 
 
 def _against_warm(view: View, duration: int) -> str:
     if "warm" in (view.baseline, view.subject):
         return ""
     row, warm = view.row(view.subject, duration), view.row("warm", duration)
-    relation = _relation(row, "te_over_warm", 0)
-    if relation == "behind" and _relation(warm, "te", 0) == "ahead of":
+    relation = _relation(row.te_over_warm, row.te_over_warm_low, row.te_over_warm_high)
+    if relation == "behind" and _relation(warm.te, warm.te_low, warm.te_high) == "ahead of":
         lesson = (
-            ": the head start comes from kept parameters, not from replay" if row["te"] > 0 else ""
+            ": the head start comes from kept parameters, not from replay" if row.te > 0 else ""
         )
-        return f"At {view.at(duration)}, warm beats both, with {figure(warm['ale'])}{lesson}."
+        return f"At {view.at(duration)}, warm beats both, with {figure(warm.ale)}{lesson}."
     return (
         f"At {view.at(duration)}, {view.short_name(view.subject)} is {relation} "
-        f"{view.name('warm')}, which has {figure(warm['ale'])}."
+        f"{view.name('warm')}, which has {figure(warm.ale)}."
     )
 
 
 def _certainty(view: View) -> str:
-    if view.data["terms"]["exact"]:
+    if view.terms.exact:
         return "These figures are exact expectations, with no sampling."
-    seeds = view.data["settings"]["seeds"]
+    seeds = view.settings.seeds
     return (
         f"Means over {count(seeds, 'seed')}; ranges are 95% intervals."
         if seeds > 1
@@ -183,31 +177,30 @@ def _whole(value: float | None) -> str:
     return figure(float(f"{value:.3g}"), 2)
 
 
-def _crossing_cell(row: Row | None) -> str:
+def _crossing_cell(row: Critical | None) -> str:
     if row is None:
         return "baseline"
-    if row["status"] == "crosses":
-        return ("leads from " if row["overtakes"] else "") + _whole(row["breakeven"])
-    if row["status"] == "beyond":
-        return f"({_whole(row['breakeven'] or row['asymptotic'])})"
-    return str(row["status"])
+    if row.status == "crosses":
+        return ("leads from " if row.overtakes else "") + _whole(row.breakeven)
+    if row.status == "beyond":
+        return f"({_whole(row.breakeven or row.asymptotic)})"
+    return row.status
 
 
 def grids(view: View) -> list[Grid]:
-    winners = {row["duration"]: row["agent"] for row in view.data["best"]}
-    settled = any(row["stationary"] is not None for row in view.data["results"])
+    winners = {row.duration: row.agent for row in view.best}
+    settled = any(row.stationary is not None for row in view.results)
     rows = []
     for agent in view.agents:
         last = view.row(agent)
         ales = [
-            ("*" if winners[r["duration"]] == agent else "") + figure(r["ale"])
-            for r in view.rows(agent)
+            ("*" if winners[r.duration] == agent else "") + figure(r.ale) for r in view.rows(agent)
         ]
-        rest = ("~" if last["settled"] is False else "") + figure(last["stationary"])
+        rest = ("~" if last.settled is False else "") + figure(last.stationary)
         rows.append(
             [
                 agent,
-                last["label"],
+                last.label,
                 *ales,
                 *[rest] * settled,
                 _crossing_cell(view.critical.get(agent)),
@@ -243,8 +236,8 @@ def _critical_grid(view: View) -> Grid:
         [
             [
                 agent,
-                row["status"],
-                *(with_interval(row, key, _whole) for key in ("breakeven", "asymptotic")),
+                row.status,
+                *(with_interval(row.figures(), key, _whole) for key in ("breakeven", "asymptotic")),
             ]
             for agent, row in view.critical.items()
         ],
@@ -258,21 +251,16 @@ def _critical_grid(view: View) -> Grid:
 def _decomposition_grid(view: View) -> Grid:
     rows = [
         [
-            row["agent"],
-            f"{row['duration']:,}",
-            *(with_margin(row, key) for key in ("ale", "te", "te_over_warm")),
-            *(figure(row[key]) for key in ("instability", "transient")),
-            "–"
-            if row["step_size"] is None
-            else f"{row['step_size']:g}" + "!" * row["step_size_at_edge"],
+            row.agent,
+            f"{row.duration:,}",
+            *(with_margin(row.figures(), key) for key in ("ale", "te", "te_over_warm")),
+            figure(row.instability),
+            figure(row.transient),
+            "–" if row.step_size is None else f"{row.step_size:g}" + "!" * row.step_size_at_edge,
         ]
-        for row in view.data["results"]
+        for row in view.results
     ]
-    edge = (
-        " ! marks a step size at the edge of the grid."
-        if view.data["settings"]["step_sizes"]
-        else ""
-    )
+    edge = " ! marks a step size at the edge of the grid." if view.settings.step_sizes else ""
     return Grid(
         "Every run",
         ["agent", "duration", "ALE", "TE", "TE over warm", "instability", "transient", "step"],
