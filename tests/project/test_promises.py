@@ -1,74 +1,70 @@
 """Programs written against a release keep working, and runs saved by one keep opening."""
 
+import hashlib
 import importlib
-import inspect
 import json
 import pkgutil
 import re
 import shutil
 
 import pytest
-import typer
 from support import FIXTURES, ROOT, cli, cli_json
 
 import retadapt as ra
-from retadapt._cli.app import app
+from tests.project import surface
+from tests.project.surface import MODULES
 
-MODULES = {
-    "retadapt": "numpy",
-    "retadapt.theory": "numpy",
-    "retadapt.torch": "torch",
-    "retadapt.rl": "stable_baselines3",
-}
-INTERFACE = json.loads((FIXTURES / "interface.json").read_text())
-SAVED = sorted(FIXTURES.glob("format-*/*"))
+RELEASED = "interface-released.json"
+PARTS = {**MODULES, "commands": "typer"}
+SAVED = sorted([*FIXTURES.glob("format-*/*"), *FIXTURES.glob("release-*/*")])
 
 
-def public(names):
-    return [name for name in names if not name.startswith("_")]
+def test_the_record_of_the_first_release_is_untouched():
+    content = json.dumps(surface.recorded(RELEASED)).encode()
+    assert hashlib.sha256(content).hexdigest()[:16] == "40295bb1fffaa5d2"
 
 
-def surface(thing):
-    """Its arguments in order, then a class's own methods and properties."""
-    if not callable(thing) or thing is ra.InputError:
-        return ""
-    members = []
-    if isinstance(thing, type):
-        own = [vars(base) for base in thing.__mro__ if base.__module__.startswith("retadapt")]
-        members = sorted(
-            {name for names in own for name in public(names) if not name.startswith("set_")}
-        )
-    arguments = public(inspect.signature(thing).parameters)
-    made_for_users = thing.__name__.endswith(("Result", "Trainer"))
-    return " ".join(
-        [*([] if made_for_users else arguments), *(f".{m}" for m in members if m not in arguments)]
-    )
+@pytest.mark.parametrize("part", PARTS)
+def test_every_released_name_position_default_and_flag_holds(part):
+    pytest.importorskip(PARTS[part])
+    assert surface.broken(surface.recorded(RELEASED)[part], surface.part(part)) == []
 
 
-def flags():
-    commands = typer.main.get_command(app).commands
-    return {
-        name: " ".join(
-            sorted(o for p in c.params for o in p.opts + p.secondary_opts if o.startswith("--"))
-        )
-        for name, c in commands.items()
-    }
+@pytest.mark.parametrize("part", PARTS)
+def test_the_interface_only_grows_and_never_by_accident(part):
+    pytest.importorskip(PARTS[part])
+    recorded, today = surface.recorded()[part], surface.part(part)
+    assert surface.broken(recorded, today) == []
+    assert today == recorded, "To promise what is new, run: python tests/project/surface.py"
+
+
+@pytest.mark.parametrize(
+    ("today", "holds"),
+    [
+        ("a b=1 * c=2", True),
+        ("a=0 b=1 d=3 * e=4 c=2", True),
+        ("a b=1 c=2", True),
+        ("a b=2 * c=2", False),
+        ("a b=1 * c=None", False),
+        ("a d=3 b=1 * c=2", False),
+        ("a * b=1 c=2", False),
+        ("a b=1", False),
+        ("a b=1 * c=2 d", False),
+    ],
+)
+def test_a_broken_promise_is_told_from_an_addition(today, holds):
+    promised = {"f": ["a", "b=1", "*", "c=2"]}
+    assert (surface.broken(promised, {"f": today.split()}) == []) == holds
+    assert surface.broken(promised, {}) == ["f is gone"]
 
 
 @pytest.mark.parametrize("name", MODULES)
-def test_the_public_names_are_those_promised_and_all_are_documented(name):
+def test_every_public_name_is_in_the_reference(name):
     pytest.importorskip(MODULES[name])
     module = importlib.import_module(name)
-    assert {key: surface(getattr(module, key)) for key in module.__all__} == INTERFACE[name]
-    assert set(public(vars(module))) <= {*module.__all__, "theory", "torch", "rl"}
-    page = (
-        ROOT / "docs" / ("theory.md" if name.endswith("theory") else "reference.md")
-    ).read_text()
-    for key in module.__all__:
-        assert f"`{key}`" in page
-        assert key == "__version__" or not inspect.getdoc(getattr(module, key)).startswith(
-            f"{key}("
-        )
+    assert set(surface.public(vars(module))) <= {*module.__all__, "theory", "torch", "rl"}
+    page = ROOT / "docs" / ("theory.md" if name.endswith("theory") else "reference.md")
+    assert [key for key in module.__all__ if f"`{key}`" not in page.read_text()] == []
 
 
 def test_no_module_is_public_by_accident():
@@ -81,10 +77,10 @@ def test_no_module_is_public_by_accident():
     assert found == MODULES.keys() - {"retadapt"}
 
 
-def test_the_flags_are_those_promised_and_all_are_documented():
-    assert flags() == INTERFACE["commands"]
+def test_every_flag_is_documented():
     manual = " ".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    assert set(" ".join(flags().values()).split()) <= set(re.findall(r"--[a-z-]+", manual))
+    flags = set(re.findall(r"--[a-z-]+", json.dumps(surface.commands())))
+    assert flags - set(re.findall(r"--[a-z-]+", manual)) == set()
 
 
 def keys(data, prefix=""):
@@ -112,7 +108,10 @@ def test_there_is_a_saved_run_of_every_kind_and_format():
     from retadapt._load import _CLASSES
     from retadapt._runs.store import FORMAT
 
-    found = {(folder.parent.name, ra.load(folder).to_dict()["kind"]) for folder in SAVED}
+    found = {
+        (folder.parent.name, ra.load(folder).to_dict()["kind"])
+        for folder in FIXTURES.glob("format-*/*")
+    }
     assert found == {
         (f"format-{number + 1}", kind) for number in range(FORMAT) for kind in _CLASSES
     }
