@@ -17,7 +17,9 @@ PERIODS, ROWS, NUMBERS = 52, 600, 3
 
 
 def refit_loop(frame: pl.DataFrame) -> None:
-    flags = sparse.csr_array((np.ones(len(frame)), (np.arange(len(frame)), frame["item"])))
+    flags = sparse.csr_array(
+        (np.ones(len(frame)), (np.arange(len(frame)), frame["item"].to_numpy()))
+    )
     x, y = sparse.hstack([frame.drop("item", "y").to_numpy(), flags], "csr"), frame["y"].to_numpy()
     for end in range(2 * ROWS, len(frame), ROWS):
         ages = (end - 1 - np.arange(end)) // ROWS

@@ -13,14 +13,15 @@ FILE = resources.files("retadapt") / "_data/flights.csv.gz"  # Any CSV of yours 
 flights = pl.read_csv(str(FILE), try_parse_dates=True)
 past = flights.filter(pl.col("scheduled") < pl.date(2013, 12, 1))
 coming = flights.filter(pl.col("scheduled") >= pl.date(2013, 12, 1))
-estimator = HistGradientBoostingRegressor(max_iter=30, learning_rate=0.3)
 
-table = ra.Table(past, time="scheduled", target="air_time", period="1mo")
-result = ra.backtest(table, learner=estimator, agents="window:1,window:3,decay:1")
-print(result.summary())
-
-model = ra.AdaptiveRegressor(estimator, time="scheduled", period="1mo", memory=result.recommended)
-model.fit(past.drop("air_time"), past["air_time"])
+model = ra.AdaptiveRegressor(
+    HistGradientBoostingRegressor(max_iter=30, learning_rate=0.3),
+    time="scheduled",
+    period="1mo",
+    memory="auto",
+    agents="window:1,decay:1,predictive",
+).fit(past.drop("air_time"), past["air_time"])
+print(model.backtest_.summary())
 Path("model.pickle").write_bytes(pickle.dumps(model))
 
 served = pickle.loads(Path("model.pickle").read_bytes())
