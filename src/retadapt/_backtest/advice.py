@@ -84,7 +84,7 @@ class Adviser:
         compared = self.agents
         if len(walk.cadences) > 1:
             compared = self._compared(partial(self._scores.resampled, firsts), max(walk.cadences))
-        gain, whole = compared.gains_over(walk.baseline), np.ones((1, len(walk.periods)))
+        whole = np.ones((1, len(walk.periods)))
         costs = self._costs(firsts, whole)[0].tolist() if self._prices else [None] * len(firsts)
         return [
             Cadence(
@@ -93,7 +93,8 @@ class Adviser:
                 float(compared.scores[column]),
                 walk.lanes[lane].retrainings,
                 costs[column],
-                *gain[:, column].tolist(),
+                *compared.gain(column, walk.baseline),
+                walk.lanes[lane].models,
             )
             for column, (lane,) in enumerate(firsts)
         ]
@@ -148,7 +149,9 @@ class Adviser:
         gain, _, high = judge.gains_over(baseline)[:, : len(self._columns)]
         if not judge.has_intervals:
             return "too_little"
-        if gain[column] > 0 and (self._prices or self.choice.agent != baseline):
+        # The baseline's own memory, retrained more rarely, saves work and claims no gain.
+        rarer = self._walk.cadences[self.choice.cadence] > self._walk.cadences[0]
+        if gain[column] > 0 and (self._prices or not (rarer and self.choice.agent == baseline)):
             return "clear" if column in judge.survivors(range(len(gain)), baseline) else "likely"
         return "too_little" if high.max() > max(self._rule.min_gain, _NOTICEABLE) else "no_gain"
 

@@ -130,9 +130,6 @@ class Analysis:
                     )
                 ],
                 {name: float(scores[index]) for name, scores in metrics.items()},
-                len(
-                    {lane.source(m) for lane in [walk.lanes[index]] for m in lane.members} - {None}
-                ),
             )
             for index, entrant in enumerate(walk.entrants)
         ]

@@ -62,6 +62,8 @@ class Rule:
         if len(values) < FEWEST_PERIODS:
             return held
         outlook = self.outlook(held, values, weights)
+        if len(outlook.cadences) == 1:
+            return Choice(int(outlook.agents[0]), held.cadence)
         every, own = np.array(self.cadences)[outlook.cadences], outlook.cadences.index(held.cadence)
         margin = _CADENCE_MARGIN * self.min_gain
         if self.prices:

@@ -132,7 +132,7 @@ def deploy(setup: Setup, lane: Lane, rows: int, walked: Lane | None = None) -> D
     first = first_scored(queue, horizon, setup.settings.score_last, queue.now)
     moments = range(queue.now, queue.now + 1)
     if lane.state is not None and (start := first - horizon + 1) < queue.now:
-        lane = replace(lane, schedule=Schedule(start, lane.schedule.every))
+        lane = lane._replace(schedule=Schedule(start, lane.schedule.every))
         moments = range(max(start, queue.now - horizon + 1), queue.now + 1)
         if walked is None and first < queue.now:
             periods = range(first, queue.now)
@@ -147,7 +147,7 @@ def deploy(setup: Setup, lane: Lane, rows: int, walked: Lane | None = None) -> D
     with threadpool_limits(1):
         for at in moments:
             if at == queue.now:
-                fold.lanes = [replace(fold.lanes[0], schedule=Schedule(at, lane.schedule.every))]
+                fold.lanes = [fold.lanes[0]._replace(schedule=Schedule(at, lane.schedule.every))]
             issues.append(fold.issue(at))
     # Periods that no issue is for, since the policy does not learn or history is short, get none.
     return _deployed(setup, fold, models, [None] * (horizon - len(issues)) + issues, rows)

@@ -53,8 +53,7 @@ class Waiting:
         return Waiting(Feedback(part.period, *values, part.state), self.stamps.take(rows))
 
 
-@dataclass(frozen=True)
-class Lane:
+class Lane(NamedTuple):
     """A policy on a schedule, with all its state. `fitted` has the moment of the models in use:
     those that keep to the cadence, and those that catch up."""
 
@@ -90,6 +89,11 @@ class Lane:
             return self
         state = self.state, self.waiting, fitted, self.retrainings + 1
         return Lane(self.policy, self.members, self.schedule, *state)
+
+    @property
+    def models(self) -> int:
+        """How many fits one retraining makes."""
+        return len({(_key(m.memory), m.time) for m in self.members if m.memory is not None})
 
     def source(self, member: Member) -> Source | None:
         if member.memory is None or self.fitted is None:
@@ -227,7 +231,7 @@ class Fold:
             forecasts = np.hstack([part[places] for part in kept])
             feedback = Feedback(period, sample, rows.y[sample], weights, forecasts, state)
             waiting = (*lane.waiting, Waiting(feedback, stamps.take(sample)))
-            self.lanes[index] = replace(lane, waiting=waiting)
+            self.lanes[index] = lane._replace(waiting=waiting)
 
     def _informed(self, lane: Lane, at: int, bounds: tuple[float, float]) -> Lane:
         if lane.state is None:
@@ -240,4 +244,4 @@ class Fold:
             if not ready.all():
                 waiting.append(held.take(~ready) if ready.any() else held)
         state = lane.policy.update(lane.state, arrived, bounds)
-        return replace(lane, state=state, waiting=tuple(waiting))
+        return lane._replace(state=state, waiting=tuple(waiting))

@@ -18,7 +18,8 @@ from retadapt._tables.periods import Span
 Observer = Callable[["History", int, Rows], None]
 
 
-def digest(*parts: bytes | Array | str | float | None) -> bytes:
+def digest(*parts: object) -> bytes:
+    """Of bytes, arrays and things whose repr is their content."""
     hashed = hashlib.sha256()
     for part in parts:
         if not isinstance(part, bytes):
@@ -83,6 +84,8 @@ class History:
         self._chunk_digests: list[bytes] = []
         self._label_digests: list[bytes] = []
         self._usable: dict[int, Usable] = {}
+        # What is known at a moment is as large as the levels, so few are kept if those are many.
+        self.moments_kept = 16 + 2**21 // (100 + sum(map(len, schema.levels.values())))
         for period in range(len(starts)):
             rows = dataset.read(period)
             self._begin(period, rows)
@@ -102,7 +105,7 @@ class History:
 
     def usable(self, at: int) -> Usable:
         if (found := self._usable.get(at)) is None:
-            if len(self._usable) > 64:
+            if len(self._usable) > self.moments_kept:
                 self._usable = {}
             found = self._usable[at] = self._summarise(at)
         return found
@@ -134,8 +137,7 @@ class History:
         """The same for two memories that give the same weights to the same rows."""
         weights = self.queue.chunk_weights(training)
         held = weights > 0
-        cut = repr(training.cut) if training.cut else None
-        return digest(self.chunk_digests[held].tobytes() + weights[held].tobytes(), cut)
+        return digest(self.chunk_digests[held], weights[held], training.cut)
 
     def gaps(self, chunks: Array) -> Array:
         """Which numbers have a gap in those chunks."""
@@ -189,7 +191,7 @@ class History:
         (counts, sums, squares), (low, high) = (total[at] for total in self._totals)
         mean = sums / np.maximum(counts, 1)
         deviation = np.sqrt(np.maximum(squares / np.maximum(counts, 1) - mean**2, 0))
-        means = np.where(counts > 0, np.r_[self.origin, 0] + mean, np.nan)
+        means = np.where(counts > 0, np.append(self.origin, 0) + mean, np.nan)
         # Rounding can leave a constant column a deviation of a few units in the last place.
         deviation[~(deviation > 1e-13 * np.abs(means))] = 0
         levels = tuple(np.flatnonzero(ready <= at) for ready in self._level_ready)

@@ -60,6 +60,7 @@ class Comparison:
     ) -> None:
         periods, length = len(differences), block_length(differences, overlap)
         self.scores, self._rises = resample(np.ones((1, periods)))[0], greater_is_better
+        self._gains: dict[int, Array] = {}
         self._sign = 1 if greater_is_better else -1
         draws = np.empty((0, len(self.scores)))
         if periods >= FEWEST_PERIODS and np.isfinite(self.scores).all():
@@ -93,7 +94,9 @@ class Comparison:
         return np.vstack([gain, np.where(lead == 0, gain, ends)])
 
     def gain(self, index: int, baseline: int) -> tuple[float, float, float]:
-        gain, low, high = self.gains_over(baseline)[:, index].tolist()
+        if baseline not in self._gains:
+            self._gains[baseline] = self.gains_over(baseline)
+        gain, low, high = self._gains[baseline][:, index].tolist()
         return gain, low, high
 
     def best(self, among: Sequence[int], baseline: int) -> int:

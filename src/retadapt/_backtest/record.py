@@ -59,8 +59,7 @@ class PeriodScore(Struct, frozen=True):
 
 
 class AgentScore(Struct, frozen=True):
-    """At the first cadence. `metrics` has every metric's score, and `models` counts the fits of the
-    model in one retraining."""
+    """At the first cadence. `metrics` has every metric's score."""
 
     agent: str
     label: str
@@ -74,7 +73,6 @@ class AgentScore(Struct, frozen=True):
     periods_held: float | None
     by_period: list[PeriodScore]
     metrics: dict[str, float | None] = {}
-    models: int = 1
 
 
 class Cutoff(Struct, frozen=True):
@@ -85,7 +83,10 @@ class Cutoff(Struct, frozen=True):
 
 
 class Cadence(Struct, frozen=True):
-    """One agent at one cadence. Its gain is over the baseline at the first cadence."""
+    """One agent at one cadence. Its gain is over the baseline at the first cadence.
+
+    `fits` counts its retrainings, each of which fits so many `models`.
+    """
 
     agent: str
     refit_every: int
@@ -95,6 +96,7 @@ class Cadence(Struct, frozen=True):
     gain: float | None
     gain_low: float | None
     gain_high: float | None
+    models: int
 
 
 class AdvisedPeriod(Struct, frozen=True):

@@ -89,7 +89,7 @@ class EstimatorFitter(Fitter):
             self._adapter.encoding_key(self._known(training.at), gaps),
             history.classes_digest(training.at),
             history.places[training.periods] if fit.time else None,
-            repr(held_out),
+            held_out,
         )
 
     def parts(self, fit: Fit) -> list[str]:

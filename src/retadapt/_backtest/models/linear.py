@@ -54,8 +54,8 @@ class Encoding:
         """One row of values for each row of `coefficients`."""
         numbers = batch.columns.numbers
         values: Array = coefficients[:, 1 : 1 + len(numbers)] @ self.standardised(numbers)
-        place = np.atleast_1d((batch.place - self.centre[-1]) * self.inverse_scale[-1])
-        values += coefficients[:, :1] + coefficients[:, [1 + len(numbers)]] * place
+        place = (batch.place - self.centre[-1]) * self.inverse_scale[-1]
+        values += coefficients[:, :1] + coefficients[:, 1 + len(numbers), None] * place
         for columns in self.columns_of(batch.columns.codes):
             values += coefficients.take(columns, axis=1, mode="clip") * (columns < self.width)
         return values
@@ -90,7 +90,7 @@ class Linear:
 def predict_together(models: Sequence[Linear], batch: Batch) -> Array:
     """Models by rows by outputs, for models that were fitted at one moment."""
     first = models[0]
-    values = first.encoding.apply(np.vstack([model.coefficients for model in models]), batch)
+    values = first.encoding.apply(np.concatenate([model.coefficients for model in models]), batch)
     if not len(first.classes):
         return np.clip(values, *first.bounds, out=values)[:, :, None]
     shares = np.zeros((len(models), batch.columns.size, first.outputs))
@@ -105,24 +105,32 @@ class LinearFitter(Fitter):
         super().bind(history)
         self._encodings: dict[int, Encoding] = {}
         self._contexts: dict[int, bytes] = {}
+        self._origin = np.nan_to_num(np.append(history.origin, 0))
 
     def encoding(self, at: int) -> Encoding:
         if (found := self._encodings.get(at)) is None:
             usable = self.history.usable(at)
             scale = np.where(usable.deviations > 0, usable.deviations, np.inf)
-            found = Encoding(np.nan_to_num(usable.means), 1 / scale, usable.levels)
-            self._encodings = {**dict(list(self._encodings.items())[-64:]), at: found}
+            found = Encoding(np.where(usable.counts > 0, usable.means, 0), 1 / scale, usable.levels)
+            if len(self._encodings) > self.history.moments_kept:
+                self._encodings = {}
+            self._encodings[at] = found
         return found
 
     def identity(self, fit: Fit) -> bytes:
         history, at = self.history, fit.training.at
         if at not in self._contexts:
             usable = history.queue.chunks.ready <= at
-            places = history.places[history.queue.chunks.period[usable]]
+            periods = history.queue.chunks.period[usable]
             self._contexts[at] = digest(
-                history.chunk_digests[usable], places, history.levels_digest(at)
+                history.chunk_digests[usable],
+                periods,
+                history.places[periods],
+                history.levels_digest(at),
             )
-        return self._contexts[at] + history.content(fit.training) + bytes([fit.time])
+        # The context has every usable row, so the memory need only say which it holds.
+        held = fit.training.periods.tobytes(), fit.training.weights.tobytes()
+        return digest(b"".join([self._contexts[at], *held]), (fit.time, fit.training.cut))
 
     def parts(self, fit: Fit) -> list[str]:
         return [COEFFICIENTS]
@@ -136,12 +144,12 @@ class LinearFitter(Fitter):
     def scaling(self, at: int, time: bool) -> Array:
         """The map from `raw_columns` to the encoding's columns before its levels."""
         encoding, gapped = self.encoding(at), np.flatnonzero(self.history.usable(at).gapped)
-        inverse = encoding.inverse_scale * np.r_[np.ones(len(encoding.centre) - 1), time]
-        shift = (encoding.centre - np.nan_to_num(np.r_[self.history.origin, 0])) * inverse
-        size = 1 + len(inverse)
+        inverse = encoding.inverse_scale.copy()
+        inverse[-1] *= time
+        shift, size = (encoding.centre - self._origin) * inverse, 1 + len(inverse)
         matrix = np.zeros((size + len(gapped), size))
-        matrix[np.arange(size), np.arange(size)] = np.r_[1, inverse]
-        matrix[0, 1:] = -shift
+        np.fill_diagonal(matrix[1:, 1:], inverse)
+        matrix[0, 0], matrix[0, 1:] = 1, -shift
         matrix[size + np.arange(len(gapped)), 1 + gapped] = shift[gapped]
         return matrix
 

@@ -59,6 +59,7 @@ class Logistic(LinearFitter):
         self.chained = sum(map(len, history.dataset.schema.levels.values())) <= _DENSE_LEVELS
         # The first of a chain starts cold, and costs as much as ten others.
         self.fits_per_job = 128 if self.chained else 1
+        self._shared: _Matrix | None = None
 
     def identity(self, fit: Fit) -> bytes:
         return digest(super().identity(fit), self.chained)
@@ -68,9 +69,11 @@ class Logistic(LinearFitter):
             yield from ({COEFFICIENTS: self._sparse_fit(fit)} for fit in job.fits)
             return
         last = None if job.after is None else self._resumed(job.after, job.start)
-        trainings, matrix = [_trimmed(fit.training) for fit in job.fits], None
+        trainings, matrix = [_trimmed(fit.training) for fit in job.fits], self._shared
         for index, (fit, training) in enumerate(zip(job.fits, trainings, strict=True)):
             matrix = self._matrix_for(trainings[index:], matrix, last)
+            if matrix.x.size <= _READ_AHEAD:  # A small table is encoded once for all memories.
+                self._shared = matrix
             classes, last = self._solve(training, fit.time, matrix, last)
             parts = {COEFFICIENTS: self._logits(training.at, classes, last.beta if last else None)}
             if index >= len(job.fits) - 2:  # Next week's run goes on from one of these.
@@ -88,10 +91,11 @@ class Logistic(LinearFitter):
     def _logits(self, at: int, classes: Array, beta: Array | None) -> Array:
         """A row for each class known at that moment. Of two present, the first has logit 0."""
         known = self.history.usable(at).classes
-        logits, rows = np.zeros((len(known), self.encoding(at).width)), np.isin(known, classes)
-        logits[~rows, 0] = -_CERTAIN
+        logits, rows = np.zeros((len(known), self.encoding(at).width)), known.searchsorted(classes)
+        logits[:, 0] = -_CERTAIN
+        logits[rows, 0] = 0
         if beta is not None:
-            logits[np.flatnonzero(rows)[-len(beta) :]] = beta
+            logits[rows[-len(beta) :]] = beta
         return logits
 
     def _matrix_for(
@@ -257,6 +261,8 @@ class Logistic(LinearFitter):
 
 def _trimmed(training: Training) -> Training:
     kept = training.weights >= _NEGLIGIBLE * training.weights.max()
+    if kept.all():
+        return training
     return replace(training, periods=training.periods[kept], weights=training.weights[kept])
 
 

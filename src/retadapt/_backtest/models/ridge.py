@@ -95,6 +95,10 @@ class Ridge(LinearFitter):
         self._gapped = np.unique(np.concatenate([sums.gapped for sums in self._sums]))
         self._pairs = np.unique(np.concatenate([sums.pairs for sums in self._sums]))
         self._width = len(history.origin) + len(self._gapped) + 3
+        # A Gram matrix is symmetric, so only its upper half is kept and summed.
+        self._upper = np.triu_indices(self._width)
+        self._mirror = np.zeros((self._width, self._width), int)
+        self._mirror[self._upper] = self._mirror.T[self._upper] = np.arange(len(self._upper[0]))
         self._stacks = self._stacked(self._sums)
         self._sums = []
         self.fits_per_job = int(np.clip(1e6 // (1 + self._firsts[-1]), 1, 200))
@@ -111,11 +115,11 @@ class Ridge(LinearFitter):
         crosses, counts = [], []
         for top, sums in zip(tops, chunks, strict=True):
             columns = self._columns(sums.gapped)
-            top[np.ix_(columns, columns)] = sums.top
+            top[np.ix_(columns, columns) if len(columns) < self._width else ...] = sums.top
             crosses.append((sums.levels[:, None] * self._width + columns, sums.cross))
             counts.append((np.searchsorted(self._pairs, sums.pairs), sums.counts))
         return (
-            tops.reshape(len(chunks), -1),
+            np.ascontiguousarray(tops[:, *self._upper]),
             _by_row(crosses, self._firsts[-1] * self._width),
             _by_row(counts, len(self._pairs)),
         )
@@ -158,9 +162,7 @@ class Ridge(LinearFitter):
         columns, scaling = self._columns(np.flatnonzero(usable.gapped)), self.scaling(at, time)
         known = [codes + first for codes, first in zip(usable.levels, self._firsts, strict=False)]
         levels = np.concatenate([np.zeros(0, int), *known])
-        tops = tops.reshape(count, self._width, -1)
-        if len(columns) < self._width:
-            tops = tops[:, columns[:, None], columns]
+        tops = tops.take(self._mirror[columns][:, columns], axis=1)
         crosses = crosses.reshape(count, -1, self._width)[:, levels[:, None], columns]
         dense, cross = scaling.T @ tops[:, :-1, :-1] @ scaling, crosses[:, :, :-1] @ scaling
         targets = np.hstack([(tops[:, -1:, :-1] @ scaling)[:, 0], crosses[:, :, -1]])

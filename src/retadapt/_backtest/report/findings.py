@@ -68,8 +68,8 @@ def cost_limits(view: View) -> str:
         f"Retraining at just the right moments, known only in hindsight, would have cost "
         f"{'about ' * learns(row)}{figure(costs.least)} ({count(costs.least_fits, 'retraining')})."
     )
-    models = f"One retraining fits {row.models:,} models, so its price should cover them all."
-    return joined(_price_range(view, costs), least, models * (row.models > 1))
+    models = f"One retraining fits {view.models:,} models, so its price should cover them all."
+    return joined(_price_range(view, costs), least, models * (view.models > 1))
 
 
 def _price_range(view: View, costs: Costs) -> str:

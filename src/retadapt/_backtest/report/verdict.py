@@ -71,7 +71,7 @@ def gain(view: View) -> str:
 def effort(view: View) -> str:
     if view.keeps_baseline or (counts := _retrainings(view)) is None:
         return ""
-    (own, usual), models = counts, view.advised.models
+    (own, usual), models = counts, view.models
     if own == usual and models == 1:
         return "It takes no more retraining."
     each = f" of {count(models, 'model')} each" * (models > 1)
@@ -182,7 +182,7 @@ def tiles(view: View) -> list[Tile]:
         word = "cheaper" if saving > 0 else "dearer"
         found.append(Tile(f"{percent(abs(saving))} {word}", "in errors and retraining"))
     elif counts := _retrainings(view):
-        models = view.advised.models
+        models = view.models
         notes = [f" of {models} models" * (models > 1), f", against {counts[1]:,}"]
         found.append(
             Tile(f"{counts[0]:,}", "retrainings" + "".join(notes[: 1 + (len({*counts}) > 1)]))

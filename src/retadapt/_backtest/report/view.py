@@ -118,6 +118,12 @@ class View:
         learner = self.options.learner
         return learner if isinstance(learner, str) and learner in MODELS else None
 
+    @property
+    def models(self) -> int:
+        """How many fits one retraining makes, under the advice."""
+        entry = self.entry(self.advice.agent, self.advice.refit_every)
+        return entry.models if entry else 1
+
     def entry(self, agent: str, every: int) -> Cadence | None:
         found = (c for c in self.record.cadences if (c.agent, c.refit_every) == (agent, every))
         return next(found, None)
