@@ -2,17 +2,25 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from retadapt._agents.agent import STARTS, Agent
-from retadapt._agents.plan import CURVE_POINTS, Outcome, curve_points, planner_for
+from retadapt._agents.plan import (
+    CURVE_POINTS,
+    LocalLoss,
+    Outcome,
+    Plan,
+    curve_points,
+    planner_for,
+    tags_needed,
+)
 from retadapt._arrays import Array
 from retadapt._errors import InputError, UnstableStepError
-from retadapt._learners.learner import Learner, traits
-from retadapt._streams.stream import Stream, about
+from retadapt._learners.learner import AnyLearner, LearnerTags, learner_tags
+from retadapt._streams.stream import Stream, stream_tags
 
 Record = Mapping[str, ArrayLike]
 Records = dict[str, Array]
@@ -30,6 +38,10 @@ class Observer(Protocol):
         ...
 
 
+class Settling(Protocol):
+    def settle(self, state: object, plan: Plan, /) -> tuple[object, Outcome]: ...
+
+
 def updates_of(duration: int, length: float) -> int:
     return max(1, round(duration * length))
 
@@ -37,15 +49,16 @@ def updates_of(duration: int, length: float) -> int:
 def walk(
     stream: Stream,
     agent: Agent,
-    learner: Any,
+    learner: AnyLearner,
     seeds: tuple[int, ...],
     duration: int | None,
     observer: Observer | None = None,
 ) -> Iterator[Record]:
     """A record for each task. With no duration, every task is left to settle."""
-    timeline = about(stream).timeline
+    timeline = stream_tags(stream).timeline
     planner = planner_for(agent.memory, timeline)
-    starts = duration is not None or traits(learner, stream).start_matters
+    tags, needed = learner_tags(learner, stream), None
+    starts = duration is not None or tags.start_matters
     state = learner.begin(stream, seeds)
     try:
         yield from (done := observer.resume(state) if observer else [])
@@ -54,14 +67,20 @@ def walk(
             plan = replace(
                 planner.plan(task), keep=keep, fresh=fresh, agent=agent.name, duration=duration
             )
+            needed = tags_needed(plan) if needed is None else needed
+            if unforeseen := sorted(tags_needed(plan) - needed):
+                raise InputError(
+                    f"its plan for task {task + 1} needs the tag {unforeseen[0]}, and its first "
+                    "plan did not. Ask for the same from the first task on."
+                )
             if duration is None:
-                state, outcome = learner.settle(state, plan)
+                state, outcome = cast(Settling, learner).settle(state, plan)
                 record = {"risk": _risk(outcome, task), "settled": outcome.settled}
             else:
                 updates = updates_of(duration, length)
                 state, outcome = learner.learn(state, plan, updates)
                 record = {"risk": _risk(outcome, task), **_curve(outcome, updates)}
-            record |= {**outcome._extras, **planner.observe(outcome._seen)}
+            record |= {**outcome.extras, **planner.observe(_local_loss(outcome, plan, tags))}
             if observer:
                 observer.finished(state, record)
             yield record
@@ -70,10 +89,10 @@ def walk(
             state.close()
 
 
-def live(
+def run_lifetime(
     stream: Stream,
     agent: Agent,
-    learner: Learner,
+    learner: AnyLearner,
     seeds: tuple[int, ...],
     duration: int | None,
     observer: Observer | None = None,
@@ -113,14 +132,34 @@ def _risk(outcome: Outcome, task: int) -> Array:
     return risk
 
 
+def _local_loss(outcome: Outcome, plan: Plan, tags: LearnerTags) -> LocalLoss | None:
+    """Without one, `predictive` would quietly be `warm`."""
+    if not plan.observe or tags.forecasts_itself:
+        return None
+    loss = outcome.local_loss
+    if not isinstance(loss, LocalLoss):
+        raise InputError(
+            "a learner with the tag predictive must return Outcome(..., local_loss=LocalLoss(...)) "
+            "from learn and settle when plan.observe is true."
+        )
+    parts, size = (loss.parameters, loss.gradient, loss.curvature), np.size(loss.parameters)
+    if (shapes := [np.shape(part) for part in parts]) != [(size,), (size,), (size, size)]:
+        raise InputError(
+            f"a LocalLoss needs d parameters, d gradients and a d by d curvature, not {shapes}."
+        )
+    if not all(np.isfinite(part).all() for part in parts):
+        raise InputError(f"the LocalLoss of task {plan.task + 1} is not finite.")
+    return loss
+
+
 def _curve(outcome: Outcome, updates: int) -> Records:
     if outcome.curve is None:
         return {}
     curve, points = np.atleast_2d(outcome.curve), curve_points(updates)
-    if outcome._scored_at is not None:
-        padded = np.full((len(curve), len(outcome._scored_at)), np.nan, dtype=np.float32)
+    if outcome.scored_at is not None:
+        padded = np.full((len(curve), len(outcome.scored_at)), np.nan, dtype=np.float32)
         padded[:, : curve.shape[1]] = curve
-        return {"curve": padded, "curve_updates": np.tile(outcome._scored_at, (len(curve), 1))}
+        return {"curve": padded, "curve_updates": np.tile(outcome.scored_at, (len(curve), 1))}
     if curve.shape[1] not in (updates, len(points)):
         raise InputError(
             f"A curve needs a risk for each of {updates} updates, not {curve.shape[1]}."

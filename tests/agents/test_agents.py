@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support import drifting_frame, rows_of, small_drift, weekly
 
 import retadapt as ra
-from retadapt._agents.plan import FixedPlanner
+from retadapt._agents.plan import planner_for
 from retadapt._agents.timeline import Timeline
 
 
@@ -48,13 +48,13 @@ def test_weights_follow_the_definitions(lengths, size, half_life):
         (f"window:{size}", ages < size),
         (f"decay:{half_life}", 0.5 ** (ages / half_life)),
     ]:
-        plan = FixedPlanner(ra.Agent(name).memory, Timeline(lengths)).plan(last)
+        plan = planner_for(ra.Agent(name).memory, Timeline(lengths)).plan(last)
         weights = np.bincount(plan.tasks, plan.weights)
         assert weights == pytest.approx(by_age * lengths / (by_age * lengths).sum())
 
 
 def test_a_windows_plan_does_not_grow_with_history():
-    plan = FixedPlanner(ra.Window(3), Timeline(np.ones(10_000))).plan(9_999)
+    plan = planner_for(ra.Window(3), Timeline(np.ones(10_000))).plan(9_999)
     assert plan.tasks.tolist() == [9_997, 9_998, 9_999]
 
 

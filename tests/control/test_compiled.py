@@ -149,7 +149,7 @@ def test_a_reset_forgets_all_but_stored_data():
 
 def test_returns_are_means_of_whole_episodes():
     ended = np.isin(np.arange(16), [2, 3, 9])
-    returns = outcomes.learned(outcomes.Steps(np.arange(16.0), ended, ended))._extras["returns"][0]
+    returns = outcomes.learned(outcomes.Steps(np.arange(16.0), ended, ended)).extras["returns"][0]
     np.testing.assert_array_equal(returns, [np.nan, 3, np.nan, np.nan, 39, np.nan, np.nan, np.nan])
 
 

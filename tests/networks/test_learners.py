@@ -17,7 +17,7 @@ from support import (
 
 import retadapt as ra
 from retadapt._agents.plan import Plan
-from retadapt._lifetime import live
+from retadapt._lifetime import run_lifetime
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -58,7 +58,7 @@ class Noting(Method):
 
 def noted(stream, agent, learner, duration):
     Noting.notes = []
-    live(stream, ra.Agent(agent), replace(learner, method=Noting()), (5,), duration)
+    run_lifetime(stream, ra.Agent(agent), replace(learner, method=Noting()), (5,), duration)
     return Noting.notes
 
 

@@ -182,7 +182,7 @@ def test_a_table_of_texts_is_put_in_order_of_time():
     assert [text[:10] for text in x] == sorted(text[:10] for text in x)
     assert [text[11:] for text in x] == [stream.classes[label] for label in y]
     assert x[47] < "2024-02" < x[48]
-    assert "Left out 3 rows without a text or a target." in stream._about().notices
+    assert "Left out 3 rows without a text or a target." in stream.__retadapt_tags__().notices
 
 
 def test_dated_folders_of_texts_need_no_download_and_run_from_a_study(saved, tmp_path):

@@ -193,7 +193,7 @@ def test_fashion_mnist_is_found_where_debian_puts_it():
         pytest.skip("dataset-fashion-mnist is not installed")
     stream = Rotated(dataset="fashion-mnist")
     assert (stream.train_size, stream._examples.shape) == (60_000, (1, 28, 28))
-    assert "Zalando" in stream._about().notices[0]
+    assert "Zalando" in stream.__retadapt_tags__().notices[0]
 
 
 def test_a_download_is_checked_and_kept(tmp_path, monkeypatch):

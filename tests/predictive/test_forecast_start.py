@@ -8,7 +8,7 @@ from support import drifting_frame, refusal, rows_of, small_drift, weekly
 import retadapt as ra
 from retadapt._agents.plan import Plan
 from retadapt._agents.predictive.forecasters import Pool
-from retadapt._lifetime import live
+from retadapt._lifetime import run_lifetime
 from retadapt._streams.table import TableStream
 
 SPECTRUM = [1.0, 0.7, 0.5, 0.3, 0.2, 0.1]
@@ -16,7 +16,7 @@ LEARNER = ra.SGD(step_size=0.1)
 
 
 def lifetime(stream, agent="predictive", duration=20):
-    return live(stream, ra.Agent(agent), LEARNER, (3,), duration)
+    return run_lifetime(stream, ra.Agent(agent), LEARNER, (3,), duration)
 
 
 class Recording:
@@ -30,15 +30,15 @@ class Recording:
 
     def learn(self, state, plan, updates):
         self.plans.append(
-            np.r_[plan.tasks, plan.weights, [] if plan._start is None else plan._start]
+            np.r_[plan.tasks, plan.weights, [] if plan.parameters is None else plan.parameters]
         )
         state, outcome = LEARNER.learn(state, plan, updates)
-        return state, ra.Outcome(7.0, _seen=outcome._seen) if self.spoil else outcome
+        return state, ra.Outcome(7.0, local_loss=outcome.local_loss) if self.spoil else outcome
 
 
 def plans(stream, **options):
     learner = Recording(**options)
-    live(stream, ra.Agent("predictive"), learner, (3,), 20)
+    run_lifetime(stream, ra.Agent("predictive"), learner, (3,), 20)
     return [plan.tolist() for plan in learner.plans]
 
 
@@ -75,8 +75,8 @@ def test_the_pool_continues_a_noiseless_trend_and_cycle():
 def test_what_is_seen_gives_the_least_squares_fit_of_the_rows_drawn():
     stream = TableStream(weekly(drifting_frame(rows=60)))
     state = LEARNER.begin(stream, (0,))
-    plan = Plan(1, np.array([0, 1]), np.array([0.5, 0.5]), _observe=True)
-    seen = LEARNER.learn(state, plan, 30)[1]._seen
+    plan = Plan(1, np.array([0, 1]), np.array([0.5, 0.5]), observe=True)
+    seen = LEARNER.learn(state, plan, 30)[1].local_loss
     rows = state._drawn[state._drawn >= stream.train_bounds[1]]
     x, y = stream.train_x[rows], stream.train_y[rows]
     expected = np.linalg.solve(x.T @ x / len(x) + 0.001 * np.eye(x.shape[1]), x.T @ y / len(x))
@@ -121,7 +121,7 @@ def test_it_learns_from_samples_and_not_from_true_optima():
 @pytest.mark.parametrize(("walk", "low", "high"), [(0.0, 0.5, 0.95), (1.0, 0.0, 0.25)])
 def test_on_a_table_it_replays_as_far_as_old_rows_are_worth_it(walk, low, high):
     learner = Recording()
-    live(
+    run_lifetime(
         TableStream(weekly(drifting_frame(weeks=20, walk=walk))),
         ra.Agent("predictive"),
         learner,

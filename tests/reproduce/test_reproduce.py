@@ -7,7 +7,7 @@ import retadapt as ra
 from retadapt._errors import MissingExtraError
 from retadapt._reproduce.claims import displacement
 from retadapt._reproduce.evidence import Chart, Check, Evidence, line
-from retadapt._reproduce.findings import judged
+from retadapt._reproduce.findings import finding_of
 
 VERDICTS = {
     "decomposition": "holds",
@@ -85,7 +85,7 @@ def test_a_wrong_prediction_fails(monkeypatch):
 
 def test_a_figure_that_could_not_be_measured_is_null_and_fails():
     chart = Chart("x", "y", "", [line("", np.arange(2), np.array([1, np.nan]))])
-    finding = judged("growth", Evidence("", [Check("a", 1, 1), Check("b", 1, np.nan)], chart))
+    finding = finding_of("growth", Evidence("", [Check("a", 1, 1), Check("b", 1, np.nan)], chart))
     saved = msgspec.to_builtins(finding)
     assert (saved["what"], saved["measured"], saved["verdict"]) == ("b", None, "fails")
     assert (saved["chart"]["lines"][0]["y"], saved["chart"]["cells"]) == ([1, None], {})

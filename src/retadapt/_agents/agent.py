@@ -3,14 +3,20 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from retadapt._agents.baselines import Penalty, Replay, Reservoir
-from retadapt._agents.memories import AllHistory, Decay, Window, memory_label, memory_name
+from retadapt._agents.baselines import Replay, Reservoir, ewc, l2init
+from retadapt._agents.memories import AllHistory, Decay, Memory, Window, memory_label, memory_name
+from retadapt._agents.plan import PlanningMemory
 from retadapt._agents.predictive.memory import Predictive
 from retadapt._agents.timeline import Timeline
 from retadapt._errors import InputError, one_of, unknown
+
+if TYPE_CHECKING:
+    from retadapt._learners.learner import Learner
+
+AnyMemory: TypeAlias = Memory | PlanningMemory
+AgentGiven: TypeAlias = "str | Agent | AnyMemory"
 
 # The parameters at a task's start are `keep` times the old ones plus `fresh` times a new draw.
 STARTS = {"keep": (1.0, 0.0), "reset": (0.0, 1.0), "shrink": (0.4, 0.1)}
@@ -18,19 +24,19 @@ _START_LABELS = {"keep": "", "reset": ", from scratch", "shrink": ", shrink and 
 
 _WHAT_IT_DOES = ("memory", "start", "learner", "time", "correct")
 
-_PRESETS: dict[str, tuple[Any, str]] = {
+_PRESETS: dict[str, tuple[AnyMemory, str]] = {
     "itl": (Window(1), "reset"),
     "warm": (Window(1), "keep"),
     "jtl": (AllHistory(), "keep"),
     "predictive": (Predictive(), "keep"),
 }
-_FAMILIES: dict[str, tuple[Callable[..., Any], str]] = {
+_FAMILIES: dict[str, tuple[Callable[..., AnyMemory], str]] = {
     "window": (Window, "window:4"),
     "decay": (Decay, "decay:2"),
     "replay": (Replay, "replay:0.5"),
     "reservoir": (Reservoir, "reservoir:500"),
-    "ewc": (partial(Penalty, "ewc"), "ewc:10"),
-    "l2init": (partial(Penalty, "l2init"), "l2init:0.01"),
+    "ewc": (ewc, "ewc:10"),
+    "l2init": (l2init, "l2init:0.01"),
 }
 
 
@@ -63,20 +69,20 @@ class Agent:
     'jtl+time+correct'
     """
 
-    memory: Any
+    memory: Any  # Perhaps the user's own, whose attributes their code may read.
     start: str
     name: str
-    learner: Any
+    learner: "Learner[Any, Any] | str | None"
     time: bool
     correct: bool
     _title: str | None
 
     def __init__(
         self,
-        memory: Any,
+        memory: AnyMemory | str,
         start: str | None = None,
         name: str | None = None,
-        learner: Any = None,
+        learner: "Learner[Any, Any] | str | None" = None,
         *,
         time: bool = False,
         correct: bool = False,
@@ -85,7 +91,7 @@ class Agent:
         if isinstance(memory, str):
             memory, stem, usual, suffixes = _parse(memory)
         elif isinstance(memory, type) or not (
-            hasattr(memory, "weights") or hasattr(memory, "_planner")
+            hasattr(memory, "weights") or isinstance(memory, PlanningMemory)
         ):
             raise InputError(
                 f"{memory!r} is not a memory. Give a name such as 'window:4', or an object with a "
@@ -123,7 +129,7 @@ def agent_label(agent: Agent, timeline: Timeline) -> str:
     return memory_label(agent.memory, timeline) + _START_LABELS[agent.start]
 
 
-def _parse(text: str) -> tuple[Any, str, str, list[str]]:
+def _parse(text: str) -> tuple[AnyMemory, str, str, list[str]]:
     """The memory, its name, the start that the name implies, and the suffixes after it."""
     stem, *suffixes = (part.strip() for part in re.split(r"\+(?!\d)", text.lower()))
     written = [one_of("start or suffix", word, [*STARTS, "time", "correct"]) for word in suffixes]
@@ -142,10 +148,10 @@ def _parse(text: str) -> tuple[Any, str, str, list[str]]:
         raise InputError(
             f"Cannot read the agent {text!r}; an example is {example}.{reason}"
         ) from None
-    return memory, memory.name, "keep", written
+    return memory, memory_name(memory), "keep", written
 
 
-def _argument(text: str) -> Any:
+def _argument(text: str) -> float | str:
     for kind in (int, float):
         try:
             return kind(text)
@@ -154,7 +160,7 @@ def _argument(text: str) -> Any:
     return text
 
 
-def as_agent(given: Any) -> Agent:
+def as_agent(given: AgentGiven) -> Agent:
     return given if isinstance(given, Agent) else Agent(given)
 
 

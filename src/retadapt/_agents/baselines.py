@@ -1,16 +1,19 @@
 """The baselines of continual learning that are not a weight for each age."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from retadapt._agents.memories import Window
 from retadapt._agents.plan import FixedPlanner, Plan
 from retadapt._agents.timeline import Timeline
 from retadapt._errors import InputError, positive, whole
 from retadapt._text import count, percent
 
-_USUAL_STRENGTHS = {"ewc": 10, "l2init": 0.01}
+if TYPE_CHECKING:
+    from retadapt.torch import Method
 
 
 def _checked_share(share: float) -> float:
@@ -45,11 +48,11 @@ class Replay:
         """The agent's name in results."""
         return f"replay:{self.share}"
 
-    def _label(self, timeline: Timeline) -> str:
+    def __retadapt_label__(self, timeline: Timeline) -> str:
         return f"{percent(self.share)} this {timeline.noun}, else history"
 
-    def _planner(self, timeline: Timeline) -> FixedPlanner:
-        return _SharePlanner(self, timeline)
+    def __retadapt_planner__(self, timeline: Timeline) -> FixedPlanner:
+        return FixedPlanner(partial(_shared_plan, timeline, self.share, None))
 
 
 @dataclass(frozen=True)
@@ -82,48 +85,53 @@ class Reservoir:
         """The agent's name in results."""
         return f"reservoir:{self.size}" + (f":{self.share}" if self.share != 0.5 else "")
 
-    def _label(self, timeline: Timeline) -> str:
+    def __retadapt_label__(self, timeline: Timeline) -> str:
         return f"this {timeline.noun} and {count(self.size, 'example')}"
 
-    def _planner(self, timeline: Timeline) -> FixedPlanner:
-        return _SharePlanner(self, timeline)
+    def __retadapt_planner__(self, timeline: Timeline) -> FixedPlanner:
+        return FixedPlanner(partial(_shared_plan, timeline, self.share, self.size))
 
 
 @dataclass(frozen=True)
 class Penalty:
-    """The current task alone, with a pull on a network's parameters: `ewc` or `l2init`."""
+    """The current task alone, with a `Method` that pulls on a network's parameters."""
 
-    kind: str
-    strength: float | None = None
+    stem: str
+    words: str
+    # Its class is named as module:name, since PyTorch is optional and slow to import.
+    method: str
+    strength: float
 
     def __post_init__(self) -> None:
-        given = _USUAL_STRENGTHS[self.kind] if self.strength is None else self.strength
-        object.__setattr__(self, "strength", positive("A penalty's strength", given))
+        object.__setattr__(self, "strength", positive("A penalty's strength", self.strength))
 
     @property
     def name(self) -> str:
-        return f"{self.kind}:{self.strength}".removesuffix(".0")
+        return f"{self.stem}:{self.strength}".removesuffix(".0")
 
-    def _label(self, timeline: Timeline) -> str:
-        return f"this {timeline.noun}, with {'EWC' if self.kind == 'ewc' else 'L2 to the start'}"
+    def __retadapt_label__(self, timeline: Timeline) -> str:
+        return f"this {timeline.noun}, with {self.words}"
 
-    def _planner(self, timeline: Timeline) -> FixedPlanner:
-        return _PenaltyPlanner(self, timeline)
+    def __retadapt_planner__(self, timeline: Timeline) -> FixedPlanner:
+        return FixedPlanner(self._plan)
 
+    def _plan(self, task: int) -> Plan:
+        return Plan(task, np.array([task]), np.ones(1), method=self._method, oldest_needed=task)
 
-class _SharePlanner(FixedPlanner):
-    def plan(self, task: int) -> Plan:
-        past, share = self._timeline.lengths[:task], self._memory.share if task else 1.0
-        weights = np.r_[(1 - share) * past / (past.sum() or 1), share]
-        return Plan(
-            task, self._tasks[: task + 1], weights, _reservoir=getattr(self._memory, "size", None)
-        )
+    def _method(self) -> "Method":
+        made: Method = resolve_name(self.method)(self.strength)
+        return made
 
 
-class _PenaltyPlanner(FixedPlanner):
-    def __init__(self, penalty: Penalty, timeline: Timeline) -> None:
-        super().__init__(Window(1), timeline)
-        self._penalty = (penalty.kind, penalty.strength or 0.0)
+def ewc(strength: float = 10) -> Penalty:
+    return Penalty("ewc", "EWC", "retadapt.torch:EWC", strength)
 
-    def plan(self, task: int) -> Plan:
-        return replace(super().plan(task), _penalty=self._penalty)
+
+def l2init(strength: float = 0.01) -> Penalty:
+    return Penalty("l2init", "L2 to the start", "retadapt.torch:L2Init", strength)
+
+
+def _shared_plan(timeline: Timeline, share: float, reservoir: int | None, task: int) -> Plan:
+    past, share = timeline.lengths[:task], share if task else 1.0
+    weights = np.r_[(1 - share) * past / (past.sum() or 1), share]
+    return Plan(task, np.arange(task + 1), weights, reservoir=reservoir)

@@ -1,7 +1,7 @@
 """Memories: how much each past task counts."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -11,11 +11,36 @@ from retadapt._errors import InputError, positive, whole
 from retadapt._tables.periods import Span
 
 
+@runtime_checkable
 class Memory(Protocol):
-    """Any object with this method is a memory. It may also have a `name` and a `label`."""
+    """How much each past task counts. Any object with the method `weights` is a memory.
 
-    def weights(self, ages: Array) -> Array:
-        """A weight of 0 or more for each age. The newest task has age 0."""
+    It may also have a `name` for results and a `label` for people. A label that speaks of time
+    comes from a method ``__retadapt_label__(timeline)``.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> class EveryOther:
+    ...     def weights(self, ages):
+    ...         return ages % 2 == 0
+    >>> ra.Agent(EveryOther()).name
+    'everyother'
+    """
+
+    def weights(self, ages: Array, /) -> Array:
+        """Weighs the tasks so far.
+
+        Parameters
+        ----------
+        ages : ndarray
+            Their ages, oldest first. The newest task has age 0.
+
+        Returns
+        -------
+        ndarray
+            A finite weight of 0 or more for each. Not all may be 0.
+        """
         ...
 
 
@@ -26,13 +51,25 @@ class AllHistory:
     def weights(self, ages: Array) -> Array:
         return np.ones(len(ages))
 
-    def _label(self, timeline: Timeline) -> str:
+    def __retadapt_label__(self, timeline: Timeline) -> str:
         return "all history"
 
 
 @dataclass(frozen=True)
 class Window:
-    """The last `size` tasks or, on a table with time, a span such as `"52w"`."""
+    """The last `size` tasks or, on a table with time, a span such as `"52w"`.
+
+    Parameters
+    ----------
+    size : int or str
+        How many tasks it keeps, counting the current one, or a span.
+
+    Examples
+    --------
+    >>> import numpy as np, retadapt as ra
+    >>> ra.Window(2).weights(np.array([2, 1, 0]))
+    array([0., 1., 1.])
+    """
 
     size: int | str
 
@@ -42,18 +79,43 @@ class Window:
 
     @property
     def name(self) -> str:
+        """The agent's name in results."""
         return f"window:{self.size}"
 
     def weights(self, ages: Array) -> Array:
+        """Weighs the tasks so far.
+
+        Parameters
+        ----------
+        ages : ndarray
+            Their ages. The newest task has age 0.
+
+        Returns
+        -------
+        ndarray
+            1 for a task inside the window, and 0 for one outside.
+        """
         return (np.asarray(ages) < _in_tasks(self.size, self.name)).astype(float)
 
-    def _label(self, timeline: Timeline) -> str:
+    def __retadapt_label__(self, timeline: Timeline) -> str:
         return "last " + _words(self.size, timeline).removeprefix("1 ")
 
 
 @dataclass(frozen=True)
 class Decay:
-    """All history, with weights that halve every `half_life` tasks, or span such as `"4w"`."""
+    """All history, with weights that halve every `half_life` tasks, or span such as `"4w"`.
+
+    Parameters
+    ----------
+    half_life : float or str
+        The age at which a task counts half as much as the newest, in tasks or as a span.
+
+    Examples
+    --------
+    >>> import numpy as np, retadapt as ra
+    >>> ra.Decay(1).weights(np.array([2, 1, 0]))
+    array([0.25, 0.5 , 1.  ])
+    """
 
     half_life: float | str
 
@@ -64,12 +126,25 @@ class Decay:
 
     @property
     def name(self) -> str:
+        """The agent's name in results."""
         return f"decay:{self.half_life}".removesuffix(".0")
 
     def weights(self, ages: Array) -> Array:
+        """Weighs the tasks so far.
+
+        Parameters
+        ----------
+        ages : ndarray
+            Their ages. The newest task has age 0.
+
+        Returns
+        -------
+        ndarray
+            A half to the power of each age over the half-life.
+        """
         return 0.5 ** (np.asarray(ages) / max(_in_tasks(self.half_life, self.name), 1e-9))
 
-    def _label(self, timeline: Timeline) -> str:
+    def __retadapt_label__(self, timeline: Timeline) -> str:
         return "half-life of " + _words(self.half_life, timeline)
 
 
@@ -87,22 +162,22 @@ def _words(extent: float | str, timeline: Timeline) -> str:
     return Span.parse(extent).words() if isinstance(extent, str) else timeline.words(extent)
 
 
-def memory_name(memory: Any) -> str:
+def memory_name(memory: object) -> str:
     return str(getattr(memory, "name", type(memory).__name__)).lower()
 
 
-def memory_label(memory: Any, timeline: Timeline) -> str:
-    if hasattr(memory, "_label"):
-        return str(memory._label(timeline))
+def memory_label(memory: object, timeline: Timeline) -> str:
+    if hasattr(memory, "__retadapt_label__"):
+        return str(memory.__retadapt_label__(timeline))
     return str(getattr(memory, "label", getattr(memory, "name", type(memory).__name__)))
 
 
-def weigh(memory: Any, timeline: Timeline, tasks: Array) -> tuple[Array, Array]:
+def weigh(memory: Memory, timeline: Timeline, tasks: Array) -> tuple[Array, Array]:
     """Those of `tasks` (oldest first) that the memory keeps, and the weight of a row of each."""
-    extent = getattr(memory, "size", None) if isinstance(memory, Window) else None
-    extent = memory.half_life if isinstance(memory, Decay) else extent
-    if isinstance(extent, str):
-        weights = _by_span(memory, Span.parse(extent), timeline, tasks)
+    if isinstance(memory, Window) and isinstance(memory.size, str):
+        weights = _by_span(memory, Span.parse(memory.size), timeline, tasks)
+    elif isinstance(memory, Decay) and isinstance(memory.half_life, str):
+        weights = _by_span(memory, Span.parse(memory.half_life), timeline, tasks)
     else:
         if isinstance(memory, Window):
             tasks = tasks[-int(memory.size) :]
@@ -133,7 +208,7 @@ def checked_weights(memory: object, given: Array, ages: Array) -> Array:
 def _by_span(memory: Window | Decay, span: Span, timeline: Timeline, tasks: Array) -> Array:
     period = timeline.span
     if period and not period.dated and not span.dated:
-        return _checked(type(memory)(_periods_in(memory, span, period)), tasks[-1] - tasks)
+        return _checked(_in_periods(memory, span, period), tasks[-1] - tasks)
     if not span.dated or timeline.starts is None or timeline.ends is None:
         raise InputError(
             f"{memory.name} needs a table {'with dates' if span.dated else 'cut by rows'}. "
@@ -149,8 +224,8 @@ def _by_span(memory: Window | Decay, span: Span, timeline: Timeline, tasks: Arra
     return inside.astype(float)
 
 
-def _periods_in(memory: Window | Decay, span: Span, period: Span) -> Any:
+def _in_periods(memory: Window | Decay, span: Span, period: Span) -> Window | Decay:
     ratio = span.number / period.number
     if isinstance(memory, Window) and ratio % 1:
         raise InputError(f"{memory.name} is not a whole number of periods of {period.words()}.")
-    return ratio
+    return Window(int(ratio)) if isinstance(memory, Window) else Decay(ratio)

@@ -1,15 +1,18 @@
 """What an agent tells a learner before a task, and what it hears back."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from retadapt._agents.memories import Window, weigh
+from retadapt._agents.memories import Memory, Window, weigh
 from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array
+
+if TYPE_CHECKING:
+    from retadapt.torch import Method
 
 CURVE_POINTS = 16
 # Records whose names begin so are what a method logged, and become columns of the frame by task.
@@ -34,6 +37,20 @@ class Plan:
         The name of the agent that made the plan.
     duration : int or None
         The updates in a task of usual length, or None for a copy that is left to settle.
+    parameters : array or None
+        A flat forecast that takes the place of the learner's parameters, before `keep` and `fresh`
+        apply. Only a learner with the tag `predictive` gets one.
+    observe : bool
+        Whether the `Outcome` must carry a `local_loss`. It needs the same tag.
+    forecaster : callable or None
+        The user's own forecaster, for a learner with the tag `forecasts_itself`.
+    reservoir : int or None
+        If set, the learner keeps only this many examples of past tasks, each as likely as any
+        other, and samples of past tasks come from those. It needs the tag `reservoir`.
+    method : callable or None
+        Makes the `retadapt.torch.Method` that the agent brings. It needs the tag `methods`.
+    oldest_needed : int
+        No later plan will draw on a task before this one, so their data may be let go.
 
     Examples
     --------
@@ -49,24 +66,55 @@ class Plan:
     weights: Array
     keep: float = 1.0
     fresh: float = 0.0
-    # Parameters that take the place of the learner's own, before `keep` and `fresh` apply.
-    _start: Array | None = None
-    _observe: bool = False
-    # If set, samples of past tasks come from a reservoir of this many of their examples.
-    _reservoir: int | None = None
-    _penalty: tuple[str, float] | None = None
-    # No later plan will draw on a task before this one.
-    _oldest_needed: int = 0
-    _forecaster: Forecaster | None = None
-    agent: str = field(default="", kw_only=True)
-    duration: int | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    agent: str = ""
+    duration: int | None = None
+    parameters: Array | None = None
+    observe: bool = False
+    forecaster: Forecaster | None = None
+    reservoir: int | None = None
+    method: "Callable[[], Method] | None" = None
+    oldest_needed: int = 0
+
+
+def tags_needed(plan: Plan) -> set[str]:
+    """The tags that a learner must have to follow the plan."""
+    asked = {
+        "predictive": plan.observe or plan.parameters is not None,
+        "reservoir": plan.reservoir is not None,
+        "methods": plan.method is not None,
+    }
+    return {tag for tag, needed in asked.items() if needed}
 
 
 @dataclass(frozen=True)
-class Seen:
-    """The mean loss of the samples drawn from the current task, as a quadratic about `parameters`.
+class LocalLoss:
+    """The mean loss of the samples that training drew from the current task, as a quadratic.
 
-    `rows` is how many examples they were drawn from. Log loss has no `squared_error`.
+    From this, `predictive` estimates the task's optimum. It must not draw on held-out data.
+
+    Parameters
+    ----------
+    parameters : ndarray
+        The learner's d parameters at the end of the task, as a flat array.
+    gradient : ndarray
+        The gradient of that loss there.
+    curvature : ndarray
+        Its Hessian there, d by d.
+    samples : int
+        How many samples the mean is over. With 0, the task says nothing.
+    rows : float
+        How many distinct examples they were drawn from; by default, every sample is fresh.
+    squared_error : float, optional
+        For regression on a finite number of rows, the samples' mean squared error.
+
+    Examples
+    --------
+    >>> import numpy as np, retadapt as ra
+    >>> x, y, theta = np.eye(2), np.array([1.0, 3.0]), np.zeros(2)
+    >>> loss = ra.LocalLoss(theta, x.T @ (x @ theta - y) / 2, x.T @ x / 2, samples=2)
+    >>> loss.parameters - np.linalg.solve(loss.curvature, loss.gradient)
+    array([1., 3.])
     """
 
     parameters: Array
@@ -89,6 +137,13 @@ class Outcome:
         That risk at every update.
     settled : bool or array
         From `settle`, false if the risk was still moving.
+    local_loss : LocalLoss, optional
+        What training showed of the current task, if the plan says to `observe`.
+    extras : dict of str to float or array, optional
+        Further figures. One named ``"logged NAME"`` becomes a column of ``to_frame("task")``.
+    scored_at : array, optional
+        For a curve that skips updates, the number of the update at each of its points. It is
+        padded with -1 to one length for all tasks.
 
     Examples
     --------
@@ -100,17 +155,19 @@ class Outcome:
     risk: ArrayLike
     curve: ArrayLike | None = None
     settled: ArrayLike = True
-    _seen: Seen | None = None
-    _extras: Mapping[str, Array] = field(default_factory=dict)
-    # The updates of a curve that is not at `curve_points`, padded with -1 to one length a lifetime.
-    _scored_at: Array | None = None
+    _: KW_ONLY
+    local_loss: LocalLoss | None = None
+    extras: Mapping[str, ArrayLike] = field(default_factory=dict)
+    scored_at: Array | None = None
 
 
 def stationary(
-    early: Any, late: Any, enough: ArrayLike = True, seen: Seen | None = None
+    early: Array, late: Array, enough: ArrayLike = True, seen: LocalLoss | None = None
 ) -> Outcome:
     """From the risks of two halves of a settled stretch. Their gap shows if it was still moving."""
-    return Outcome((early + late) / 2, settled=enough, _seen=seen, _extras={"creep": late - early})
+    return Outcome(
+        (early + late) / 2, settled=enough, local_loss=seen, extras={"creep": late - early}
+    )
 
 
 def curve_points(updates: int, most: int = CURVE_POINTS) -> Array:
@@ -124,28 +181,47 @@ class Planner(Protocol):
 
     def plan(self, task: int) -> Plan: ...
 
-    def observe(self, seen: Seen | None) -> Mapping[str, Array]:
+    def observe(self, seen: LocalLoss | None) -> Mapping[str, Array]:
         """Takes in what the learner saw in training; returns anything worth recording."""
         ...
 
 
+@runtime_checkable
+class PlanningMemory(Protocol):
+    """A memory for `compare` that is more than a weight for each age, and writes its own plans."""
+
+    def __retadapt_planner__(self, timeline: Timeline, /) -> Planner: ...
+
+
+@dataclass(frozen=True)
 class FixedPlanner:
-    def __init__(self, memory: Any, timeline: Timeline) -> None:
-        self._memory, self._timeline = memory, timeline
-        self._tasks = np.arange(len(timeline.lengths))
+    """Plans that do not depend on what the learner saw."""
+
+    plan_of: Callable[[int], Plan]
 
     def plan(self, task: int) -> Plan:
-        tasks, weights = weigh(self._memory, self._timeline, self._tasks[: task + 1])
-        weights = weights * self._timeline.lengths[tasks]
-        oldest = int(tasks[0]) if isinstance(self._memory, Window) else 0
-        return Plan(task, tasks, weights / weights.sum(), _oldest_needed=oldest)
+        return self.plan_of(task)
 
-    def observe(self, seen: Seen | None) -> Mapping[str, Array]:
+    def observe(self, seen: LocalLoss | None) -> Mapping[str, Array]:
         return {}
 
 
-def planner_for(memory: Any, timeline: Timeline) -> Planner:
-    if hasattr(memory, "_planner"):
-        planner: Planner = memory._planner(timeline)
-        return planner
-    return FixedPlanner(memory, timeline)
+def planner_for(memory: Memory | PlanningMemory, timeline: Timeline) -> Planner:
+    if isinstance(memory, PlanningMemory):
+        return memory.__retadapt_planner__(timeline)
+    numbers = np.arange(len(timeline.lengths))
+
+    def plan_of(task: int) -> Plan:
+        tasks, weights = weigh(memory, timeline, numbers[: task + 1])
+        weights = weights * timeline.lengths[tasks]
+        oldest = int(tasks[0]) if isinstance(memory, Window) else 0
+        return Plan(task, tasks, weights / weights.sum(), oldest_needed=oldest)
+
+    return FixedPlanner(plan_of)
+
+
+def tags_needed_by(memory: Memory | PlanningMemory, timeline: Timeline) -> set[str]:
+    """A memory's first plan shows all that it will ask of a learner."""
+    if not isinstance(memory, PlanningMemory):
+        return set()
+    return tags_needed(planner_for(memory, timeline).plan(0))

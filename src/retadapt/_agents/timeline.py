@@ -11,7 +11,23 @@ from retadapt._text import count
 
 @dataclass(frozen=True)
 class Timeline:
-    """The tasks' relative lengths and, for a table, their span and their place on its clock."""
+    """The tasks' relative lengths and, for a table, their span and their place on its clock.
+
+    Parameters
+    ----------
+    lengths : ndarray
+        Each task's length, relative to a usual one.
+    span : object, optional
+        On a table, the length of a period.
+    starts, ends : ndarray, optional
+        On a table with dates, when each task starts and ends, in microseconds since 1970.
+
+    Examples
+    --------
+    >>> import numpy as np, retadapt as ra
+    >>> ra.Timeline(np.ones(5)).words(3)
+    '3 tasks'
+    """
 
     lengths: Array
     span: Span | None = None
@@ -20,6 +36,7 @@ class Timeline:
 
     @property
     def noun(self) -> str:
+        """What one task is called, such as "task" or "week"."""
         return self.span.noun if self.span else "task"
 
     @property
@@ -30,5 +47,17 @@ class Timeline:
         return bool(np.ptp(self.span.cell(self.starts)) + 1 > 1.2 * len(self.starts))
 
     def words(self, tasks: float) -> str:
+        """Puts a number of tasks into words.
+
+        Parameters
+        ----------
+        tasks : float
+            How many.
+
+        Returns
+        -------
+        str
+            For example, "3 weeks".
+        """
         text = self.span.words(tasks) if self.span else count(tasks, "task")
         return text + " with data" if self.gappy else text

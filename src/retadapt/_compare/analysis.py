@@ -17,7 +17,7 @@ from retadapt._compare.record import Best, Critical, Row
 from retadapt._compare.tuning import lifetime
 from retadapt._intervals import estimate, half_width
 from retadapt._lifetime import Records, scored_updates, updates_of
-from retadapt._streams.stream import About
+from retadapt._streams.stream import StreamTags
 
 # A settled copy's risk may creep by this share of itself between the halves of its run.
 _CREEP = 0.01
@@ -49,7 +49,7 @@ def _logged(records: Records) -> dict[str, Array]:
 class Analysis:
     runs: Mapping[tuple[str, int], Run]
     baseline: str
-    about: About
+    about: StreamTags
     seeds: range
     exact: bool
 

@@ -5,26 +5,24 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from retadapt._agents.agent import Agent
-from retadapt._agents.baselines import Penalty, Reservoir
-from retadapt._agents.predictive.memory import Predictive
+from retadapt._agents.plan import tags_needed_by
 from retadapt._arrays import Purpose
 from retadapt._compare import weights
 from retadapt._compare.callback import Callback, Reporter
 from retadapt._compare.checkpoints import Checkpoint, checkpoint_path
 from retadapt._errors import UnstableStepError
-from retadapt._learners.learner import Resumable, traits
+from retadapt._learners.learner import AnyLearner, Resumable, learner_tags
 from retadapt._learners.seeding import global_seed
-from retadapt._lifetime import Record, Records, live
+from retadapt._lifetime import Record, Records, run_lifetime
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import progress_bar
 from retadapt._runs.store import Store
 from retadapt._runs.workers import Workers
-from retadapt._streams.stream import Stream
+from retadapt._streams.stream import Stream, stream_tags
 from retadapt._version import __version__
 
 # About a tenth of a second: long enough to hide Python's share, short enough to balance cores.
@@ -39,7 +37,7 @@ class Trial:
     """An agent with its learner at one duration or, with none, left to settle."""
 
     agent: Agent
-    learner: Any
+    learner: AnyLearner
     duration: int | None
 
     @cached_property
@@ -103,7 +101,9 @@ def _run_cell(stream: Stream, cell: _Cell) -> tuple[Records, list[bytes]]:
     trial, observer = cell.trial, _CellObserver(cell, len(stream.lengths))
     try:
         with nullcontext() if cell.threaded else global_seed(cell.seeds[0], Purpose.SAMPLES):
-            records = live(stream, trial.agent, trial.learner, cell.seeds, trial.duration, observer)
+            records = run_lifetime(
+                stream, trial.agent, trial.learner, cell.seeds, trial.duration, observer
+            )
     except UnstableStepError:
         if not cell.may_diverge:
             raise
@@ -198,12 +198,12 @@ class Runner:
         callback: Callback | None,
     ) -> list[_Cell]:
         trial, lengths = equals[0], np.asarray(self.stream.lengths, dtype=float)
-        known = traits(trial.learner, self.stream)
+        known = learner_tags(trial.learner, self.stream)
         if seeds and known.prepare:
             known.prepare()
         updates = (trial.duration or _SETTLING_UPDATES) * float(lengths.sum())
         cost, size = updates * (known.update_cost or 1), known.most_seeds_per_cell
-        if isinstance(trial.agent.memory, (Penalty, Predictive, Reservoir)):
+        if tags_needed_by(trial.agent.memory, stream_tags(self.stream).timeline):
             size = 1  # What these train on differs from seed to seed.
         elif known.update_cost:
             allowed = max(_CELL_COST, _TASK_COST * len(lengths))

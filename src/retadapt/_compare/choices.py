@@ -8,8 +8,8 @@ import numpy as np
 
 from retadapt._compare import tuning
 from retadapt._errors import InputError, positive
-from retadapt._learners.learner import Learner, Traits, fitted_to, traits
-from retadapt._streams.stream import Stream, about, usual_learner
+from retadapt._learners.learner import AnyLearner, LearnerTags, learner_tags, resolved
+from retadapt._streams.stream import Stream, stream_tags, usual_learner
 from retadapt._studies.study import Study, make_learner
 from retadapt._text import series
 from retadapt._user_code import describe
@@ -43,7 +43,9 @@ def sorted_values(name: str, given: Any, check: Callable[[object], _Value]) -> l
     return values
 
 
-def checked(learner: Any, stream: Stream, settings: Mapping[str, object]) -> Learner:
+def checked(
+    learner: AnyLearner | str, stream: Stream, settings: Mapping[str, object]
+) -> AnyLearner:
     """The learner, fitted to the stream, with the `settings` that a run gives to every agent."""
     learner = _named({}, learner) if isinstance(learner, str) else learner
     if isinstance(learner, type) or not (hasattr(learner, "begin") and hasattr(learner, "learn")):
@@ -61,11 +63,10 @@ def checked(learner: Any, stream: Stream, settings: Mapping[str, object]) -> Lea
                 f"{metric_of(learner, stream)}. Leave out --metric, or use a network such as mlp."
             )
         learner = tuning.with_setting(learner, name, value)
-    fitted: Learner = fitted_to(learner, stream)
-    return fitted
+    return resolved(learner, stream)
 
 
-def _named(keys: Mapping[str, object], kind: str | None) -> Learner:
+def _named(keys: Mapping[str, object], kind: str | None) -> AnyLearner:
     """As a study's [learner] table, where hf:NAME stands for the kind hf with that model."""
     keys = dict(keys)
     if str(keys.get("kind")).startswith(_HUB):
@@ -76,18 +77,18 @@ def _named(keys: Mapping[str, object], kind: str | None) -> Learner:
         if written != "hf":  # Of another learner's keys, only those of the training carry over.
             keys = {key: value for key, value in keys.items() if key in _SHARED_KEYS}
         keys["kind"] = "hf"
-    learner: Learner = make_learner(keys, kind)
+    learner: AnyLearner = make_learner(keys, kind)
     return learner
 
 
 def shared_learner(
     study: Study,
     stream: Stream,
-    learner: Learner | str | None,
+    learner: AnyLearner | str | None,
     step_size: float | Iterable[float] | None,
     own: Mapping[str, object],
     settings: Mapping[str, object],
-) -> tuple[Learner, list[float]]:
+) -> tuple[AnyLearner, list[float]]:
     """The learner of agents that bring none, and the grid of step sizes if there are several.
 
     `own` are settings for this learner alone, and `settings` are for every agent's.
@@ -106,14 +107,16 @@ def shared_learner(
     return checked(learner, stream, given), grid if len(grid) > 1 else []
 
 
-def metric_of(learner: Learner, stream: Stream) -> str:
-    return traits(learner, stream).metric or about(stream).metric
+def metric_of(learner: AnyLearner, stream: Stream) -> str:
+    return learner_tags(learner, stream).metric or stream_tags(stream).metric
 
 
-def common_traits(learners: Mapping[str, Learner], shared: Learner, stream: Stream) -> Traits:
-    """The shared learner's traits, less what does not hold for every agent's."""
-    every = [traits(learner, stream) for learner in learners.values()]
-    own = traits(shared, stream)
+def common_tags(
+    learners: Mapping[str, AnyLearner], shared: AnyLearner, stream: Stream
+) -> LearnerTags:
+    """The shared learner's tags, less what does not hold for every agent's."""
+    every = [learner_tags(learner, stream) for learner in learners.values()]
+    own = learner_tags(shared, stream)
     if any(known.exact != own.exact for known in every):
         raise InputError(
             "The exact learner has no seeds to pair, so all agents or none must use it."

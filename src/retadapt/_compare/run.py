@@ -15,7 +15,7 @@ from retadapt._compare.cells import Runner, Trial
 from retadapt._compare.checkpoints import remove_checkpoints
 from retadapt._compare.choices import (
     checked,
-    common_traits,
+    common_tags,
     first_given,
     shared_learner,
     sorted_values,
@@ -23,12 +23,12 @@ from retadapt._compare.choices import (
 from retadapt._compare.record import Record, Row, Settings, Terms
 from retadapt._compare.result import CompareResult
 from retadapt._errors import InputError, whole
-from retadapt._learners.learner import Traits, check_pairing, traits
+from retadapt._learners.learner import LearnerTags, check_pairing, learner_tags
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import announce
 from retadapt._runs.store import open_store
 from retadapt._runs.workers import Workers
-from retadapt._streams.stream import Stream, about
+from retadapt._streams.stream import Stream, stream_tags
 from retadapt._streams.table import TableStream
 from retadapt._studies.study import open_study
 from retadapt._tables.table import Table
@@ -125,7 +125,7 @@ def compare(
     """
     study = open_study(source)
     stream = TableStream(study.stream) if isinstance(study.stream, Table) else study.stream
-    known = about(stream)
+    known = stream_tags(stream)
     notices = list(known.notices)
     announce(notices)
     for_all = {
@@ -136,13 +136,13 @@ def compare(
     size = None if batch_size is None else whole("batch_size", batch_size, 1, 10**6)
     own = {"batch_size": size, "frozen": frozen}
     shared, grid = shared_learner(study, stream, learner, step_size, own, for_all)
-    usual_agents = _WITHOUT_REPLAY if traits(shared, stream).on_policy else _DEFAULT_AGENTS
+    usual_agents = _WITHOUT_REPLAY if learner_tags(shared, stream).on_policy else _DEFAULT_AGENTS
     named = first_given(agents, study.agents, usual_agents)
     lineup, base = line_up(named, first_given(baseline, study.baseline, "itl"), Agent("warm"))
     learners = {
         a.name: shared if a.learner is None else checked(a.learner, stream, for_all) for a in lineup
     }
-    common = common_traits(learners, shared, stream)
+    common = common_tags(learners, shared, stream)
     _check_outputs(callback, keep_weights, out, common)
     notices += common.notices
     announce(notices)
@@ -241,7 +241,7 @@ def compare(
 
 
 def _check_outputs(
-    callback: Callback | None, keep_weights: bool, out: object, common: Traits
+    callback: Callback | None, keep_weights: bool, out: object, common: LearnerTags
 ) -> None:
     if callback is not None and not callable(callback):
         raise InputError(f"callback is a function of one Score, not {callback!r}.")
@@ -283,7 +283,7 @@ def _run_trials(
     records = runner.run(
         "Learning", [*trials, *copies.values()], seeds, callback=callback, keep_weights=keep_weights
     )
-    timeline, runs = about(runner.stream).timeline, {}
+    timeline, runs = stream_tags(runner.stream).timeline, {}
     for trial in trials:
         assert trial.duration is not None
         step = getattr(trial.learner, "step_size", None)
@@ -302,11 +302,11 @@ def _run_trials(
 def _settling_copy(trial: Trial, stream: Stream) -> Trial:
     """Starts share one copy, unless the learner ends elsewhere for starting elsewhere."""
     agent = trial.agent
-    start = agent.start if traits(trial.learner, stream).start_matters else "keep"
+    start = agent.start if learner_tags(trial.learner, stream).start_matters else "keep"
     return Trial(Agent(agent.memory, start, agent.name), trial.learner, None)
 
 
-def _cautions(results: list[Row], common: Traits, seeds: int) -> list[str]:
+def _cautions(results: list[Row], common: LearnerTags, seeds: int) -> list[str]:
     notices = []
     if seeds == 1 and not common.exact:
         notices.append("One seed gives no intervals, and so no verdict on crossings.")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from retadapt._compare.cells import Trial
 from retadapt._compare.record import Critical
 from retadapt._compare.tuning import lifetime
-from retadapt._lifetime import live
+from retadapt._lifetime import run_lifetime
 from retadapt._streams.stream import Stream
 
 _LONGEST = 2**50
@@ -54,7 +54,7 @@ class _Curve:
         return self._mean("risk", None)
 
     def _mean(self, name: str, duration: int | None) -> float:
-        records = live(self._stream, self._agent, self._learner, (0,), duration)
+        records = run_lifetime(self._stream, self._agent, self._learner, (0,), duration)
         return float(lifetime(records[name], self._stream.lengths)[0])
 
 

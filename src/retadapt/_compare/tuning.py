@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +12,13 @@ from retadapt._arrays import Array
 from retadapt._compare.cells import Runner, Trial
 from retadapt._errors import InputError, UnstableStepError
 from retadapt._intervals import half_width
-from retadapt._learners.learner import Learner, Traits, traits
-from retadapt._lifetime import Records, live
+from retadapt._learners.learner import AnyLearner, LearnerTags, learner_tags
+from retadapt._lifetime import Records, run_lifetime
 from retadapt._streams.stream import Stream
 
 MOST_SEED = 2**31 - 1
 _UNREPORTED = MOST_SEED + 1
-# What one agent's default run may cost, in the units of `Traits.update_cost`: a few seconds.
+# What one agent's default run may cost, in the units of `LearnerTags.update_cost`: a few seconds.
 _BUDGET = 2.5e10
 _FEWEST_SEEDS, _MOST_SEEDS = 8, 64
 _LADDER = [step * 10**power for power in range(9) for step in (1, 3)]
@@ -32,7 +31,7 @@ def lifetime(values: Array, lengths: ArrayLike) -> Array:
     return means
 
 
-def default_durations(runner: Runner, learner: Learner, known: Traits) -> list[int]:
+def default_durations(runner: Runner, learner: AnyLearner, known: LearnerTags) -> list[int]:
     """A ladder that ends where a short pilot finds all history behind starting from scratch."""
     if known.update_cost is None:
         return list(known.durations)
@@ -51,14 +50,14 @@ def default_durations(runner: Runner, learner: Learner, known: Traits) -> list[i
     return [rung for rung in ladder if rung <= top][-_RUNGS:]
 
 
-def default_seeds(stream: Stream, known: Traits, durations: Sequence[int]) -> int:
+def default_seeds(stream: Stream, known: LearnerTags, durations: Sequence[int]) -> int:
     if known.update_cost is None:
         return known.seeds
     affordable = _BUDGET / (known.update_cost * np.sum(stream.lengths) * (sum(durations) + 3000))
     return int(np.clip(2 ** int(np.log2(max(affordable, 1))), _FEWEST_SEEDS, _MOST_SEEDS))
 
 
-def with_setting(learner: Any, name: str, value: Any) -> Any:
+def with_setting(learner: AnyLearner, name: str, value: object) -> AnyLearner:
     if not hasattr(learner, name):
         raise InputError(f"The learner {type(learner).__name__} has no {name} to set.")
     changed = copy.copy(learner)
@@ -81,7 +80,7 @@ def choose_step_sizes(
         for key, row in stepped.items()
     }
     options = [[replace(t, learner=learner) for learner in tried[id(t.learner)]] for t in trials]
-    known = traits(trials[0].learner, runner.stream)
+    known = learner_tags(trials[0].learner, runner.stream)
     seeds = range(_UNREPORTED, _UNREPORTED + (1 if known.exact else known.seeds))
     records = runner.run(
         "Choosing step sizes", [t for row in options for t in row], seeds, may_diverge=True
@@ -106,8 +105,8 @@ def choose_step_sizes(
     ]
 
 
-def _on_validation(learner: Learner, stream: Stream) -> Learner:
-    validating = traits(learner, stream).on_validation
+def _on_validation(learner: AnyLearner, stream: Stream) -> AnyLearner:
+    validating = learner_tags(learner, stream).on_validation
     return validating() if validating else learner
 
 
@@ -119,6 +118,6 @@ def _raise_divergence(runner: Runner, trial: Trial, seeds: range) -> None:
     """Runs the trial again in the open, for the learner's own account of what is stable."""
     try:
         for seed in seeds:
-            live(runner.stream, trial.agent, trial.learner, (seed,), trial.duration)
+            run_lifetime(runner.stream, trial.agent, trial.learner, (seed,), trial.duration)
     except UnstableStepError as error:
         raise UnstableStepError(f"No step size of the grid is stable. {error}") from None

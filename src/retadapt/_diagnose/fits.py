@@ -54,7 +54,7 @@ class Fits:
         # The jackknife overstates noise where rows are few, but it cannot exceed a whole step.
         steps = np.diff(shifts, axis=0)
         ceiling, claimed = np.vdot(steps @ metric, steps), sum(noises[1:]) + sum(noises[:-1])
-        trust = ceiling / claimed if claimed > ceiling else 1.0
+        shrinkage = ceiling / claimed if claimed > ceiling else 1.0
         most = max(_MOST_PREDICTIONS // (len(fitted) ** 2 * model.outputs), LEAST_ROWS)
         losses = [
             model.losses(x[rows := spaced(len(x), most)], y[rows], fitted) for x, y in self.parts
@@ -65,9 +65,9 @@ class Fits:
             self.periods,
             pooled.ravel() + shifts,
             unit * metric,
-            unit * trust * np.array(noises),
+            unit * shrinkage * np.array(noises),
             unit * np.array(losses).T,
-            self._movement(unit * (scatter - trust * covariance)),
+            self._movement(unit * (scatter - shrinkage * covariance)),
             self._surplus() if moves else -np.inf,
         )
 

@@ -11,7 +11,7 @@ from retadapt._errors import for_caller
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import announce
 from retadapt._runs.store import open_store
-from retadapt._streams.stream import about
+from retadapt._streams.stream import stream_tags
 from retadapt._studies.study import open_study
 from retadapt._tables.table import Table, dataset_of
 
@@ -47,7 +47,7 @@ def diagnose(
     study = open_study(source)
     stream = study.stream
     sources.check_kind(stream, pretrained)
-    notices = list(stream.notices if isinstance(stream, Table) else about(stream).notices)
+    notices = list(stream.notices if isinstance(stream, Table) else stream_tags(stream).notices)
     announce(notices)
     data = dataset_of(stream).settings() if isinstance(stream, Table) else {}
     data |= {} if pretrained is None else {"pretrained": str(pretrained)}

@@ -16,7 +16,7 @@ from retadapt._errors import InputError, whole
 from retadapt._learners.exact.learner import Exact
 from retadapt._learners.stability import default_step, step_limit
 from retadapt._streams.quadratic import Drift, Quadratic
-from retadapt._streams.stream import About, about
+from retadapt._streams.stream import StreamTags, stream_tags
 from retadapt._studies.study import Study
 from retadapt._tables import limits
 from retadapt._tables.table import Table, dataset_of
@@ -31,7 +31,7 @@ _MOST_EXAMPLES = 40_000
 class Source:
     """`starts` names every period, and `unit` is what a feature's effect is measured in."""
 
-    about: About
+    about: StreamTags
     track: Track
     descent: Descent
     starts: Sequence[Start]
@@ -67,7 +67,7 @@ def _table(study: Study, notices: list[str]) -> Source:
     clocks = (periods.starts, periods.ends) if data.dated else (None, None)
     regression = data.task == "regression"
     return Source(
-        About(
+        StreamTags(
             data.describe(),
             Timeline(periods.sizes / periods.sizes.mean(), periods.span, *clocks),
             "mean squared error" if regression else "log loss",
@@ -83,7 +83,7 @@ def _table(study: Study, notices: list[str]) -> Source:
 def _features(study: Study, pretrained: str | None, notices: list[str]) -> Source:
     from retadapt.torch._learners.features import task_features
 
-    known = about(study.stream)
+    known = stream_tags(study.stream)
     tasks = len(known.timeline.lengths)
     most = int(np.clip(_MOST_EXAMPLES // tasks, 100, 2000))
     found = task_features(study.stream, pretrained, most)
@@ -108,7 +108,7 @@ def _features(study: Study, pretrained: str | None, notices: list[str]) -> Sourc
 
 def _quadratic(study: Study, notices: list[str]) -> Source:
     stream, usual = study.stream, _usual_learner(study)
-    known = about(stream)
+    known = stream_tags(stream)
     if stream.samples:
         notices.append(
             f"The first guesses suppose unlimited examples. With {stream.samples:,} a task, a "

@@ -2,34 +2,89 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from retadapt._agents.agent import Agent
-from retadapt._agents.baselines import Penalty, Reservoir
 from retadapt._agents.memories import Window
-from retadapt._agents.plan import Outcome, Plan
-from retadapt._agents.predictive.memory import Predictive
+from retadapt._agents.plan import Outcome, Plan, tags_needed_by
 from retadapt._errors import InputError, not_negative, positive, whole
+from retadapt._streams.stream import Stream, stream_tags
+
+StreamT_contra = TypeVar("StreamT_contra", contravariant=True)
+State = TypeVar("State")
+
+# Why an agent needs each tag, and the way out.
+_LACKING = {
+    "predictive": "forecasts from the samples drawn in training. Use --learner sgd, or a network",
+    "reservoir": "keeps single examples, as from a table, images or an environment. Try replay:0.5",
+    "methods": "is a penalty for supervised networks. Use --learner mlp",
+}
 
 
-class Learner(Protocol):
-    """Any object with these methods is a learner.
+@runtime_checkable
+class Learner(Protocol[StreamT_contra, State]):
+    """What `compare` trains. Any object with `begin` and `learn` is a learner.
 
-    With a third, `settle(state, plan) -> (state, Outcome)`, it also gets instability and
-    transient. With a `step_size` attribute, it can be given a grid of step sizes.
+    Its type arguments are the streams that it takes and its state. All that changes during a
+    lifetime belongs in the state, since one learner serves every agent and seed.
+
+    It may also have any of these:
+
+    - ``settle(state, plan)``, which returns the state and an `Outcome` with the stationary risk.
+      It then gets instability and transient.
+    - a `step_size`, so that it can be given a grid of them.
+    - ``__retadapt_tags__(stream)``, which returns its `LearnerTags`.
+    - ``__retadapt_resolve__(stream)``, which returns a copy whose defaults suit that stream.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> isinstance(ra.SGD(), ra.Learner)
+    True
     """
 
-    def begin(self, stream: Any, seeds: tuple[int, ...]) -> Any:
-        """The state before the first task. A learner of your own gets one seed at a time."""
+    def begin(self, stream: StreamT_contra, seeds: tuple[int, ...], /) -> State:
+        """Starts a lifetime.
+
+        Parameters
+        ----------
+        stream : Stream
+            The tasks.
+        seeds : tuple of int
+            One seed, unless the tag `most_seeds_per_cell` allows more.
+
+        Returns
+        -------
+        object
+            The state before the first task. If it has `close()`, that is called at the end.
+        """
         ...
 
-    def learn(self, state: Any, plan: Plan, updates: int) -> tuple[Any, Outcome]:
-        """Starts and samples as the plan says, for that many updates."""
+    def learn(self, state: State, plan: Plan, updates: int, /) -> tuple[State, Outcome]:
+        """Learns one task.
+
+        Parameters
+        ----------
+        state : object
+            From `begin`, or from the task before. It may be changed in place.
+        plan : Plan
+            How to start, and where samples come from.
+        updates : int
+            How many updates to take.
+
+        Returns
+        -------
+        state, Outcome
+        """
         ...
+
+
+# The stream and the state may be the user's own.
+AnyLearner: TypeAlias = Learner[Any, Any]
 
 
 class Resumable(Protocol):
-    """The state of a learner whose traits say that it is `resumable`, between two tasks."""
+    """The state of a learner whose tags say that it is `resumable`, between two tasks."""
 
     def snapshot(self) -> bytes | None:
         """All that later tasks depend on, with no pickle; None if that cannot be written."""
@@ -44,57 +99,115 @@ class Resumable(Protocol):
         ...
 
 
-@dataclass(frozen=True)
-class Traits:
-    """How a learner is best run on a stream. The defaults suit a learner that says nothing."""
+@dataclass(frozen=True, kw_only=True)
+class LearnerTags:
+    """What a learner can do on a stream, and how it is best run. Each default claims nothing.
 
-    # Rough cost of one update in multiply-adds. If known, durations and seeds are chosen by it.
+    Parameters
+    ----------
+    predictive : bool
+        It runs `predictive`: it starts from `Plan.parameters`, and returns a `LocalLoss` when
+        the plan says to `observe`.
+    forecasts_itself : bool
+        Under `predictive` it makes its own forecasts, by `Plan.forecaster` if there is one, and
+        returns no `LocalLoss`.
+    reservoir : bool
+        It runs `reservoir:M`: it follows `Plan.reservoir`.
+    methods : bool
+        It runs `ewc:L` and `l2init:L`: it applies `Plan.method`.
+    on_policy : bool
+        It cannot learn from past tasks, so agents that replay are refused.
+    exact : bool
+        It gives expected risks, so one seed is run and there are no intervals.
+    start_matters : bool
+        Where it settles depends on where it starts, so each start gets its own settling copy.
+    resumable : bool
+        Its state has ``snapshot() -> bytes | None``, ``restore(snapshot) -> bool`` and
+        ``weights() -> list[bytes]``, for checkpoints between tasks and for `keep_weights`.
+    releases_gil : bool
+        It runs in threads, and so must not use the global random generators.
+    most_seeds_per_cell : int
+        How many seeds `begin` may get at once.
+    update_cost : float, optional
+        The rough multiply-adds of an update. If given, default durations and seeds follow from it.
+    durations : tuple of int
+        The default durations otherwise.
+    seeds : int
+        The default number of seeds otherwise.
+    unit : str
+        What reports call an update.
+    metric : str, optional
+        What its risk is called, if not what the stream calls it.
+    stationary_note : str, optional
+        A notice for results that have its stationary risk.
+    notices : tuple of str
+        Notices for every result.
+    prepare : callable, optional
+        Work that all cells share. It is done before the stream is sent to other processes.
+    on_validation : callable, optional
+        Returns the same learner, scored on examples held out of training, to choose a step size.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> ra.SGD().__retadapt_tags__(ra.Quadratic([[0.0], [1.0]])).predictive
+    True
+    >>> ra.LearnerTags(predictive=True).reservoir
+    False
+    """
+
+    predictive: bool = False
+    forecasts_itself: bool = False
+    reservoir: bool = False
+    methods: bool = False
+    on_policy: bool = False
+    exact: bool = False
+    start_matters: bool = False
+    resumable: bool = False
+    releases_gil: bool = False
+    most_seeds_per_cell: int = 1
     update_cost: float | None = None
     durations: tuple[int, ...] = (10, 100, 1000)
     seeds: int = 8
-    most_seeds_per_cell: int = 1
-    releases_gil: bool = False
-    exact: bool = False
-    # Whether it can run `predictive`: it reports a `Seen` and takes a start, or forecasts itself.
-    observes: bool = False
-    stores_examples: bool = False
-    takes_penalties: bool = False
-    on_policy: bool = False
-    stationary_note: str | None = None
     unit: str = "update"
     metric: str | None = None
-    # Whether where it settles depends on where it starts, so that each start needs its own copy.
-    start_matters: bool = False
-    # Whether its state is a `Resumable`.
-    resumable: bool = False
-    # Work that all cells share. It is done before the stream is sent to other processes.
-    prepare: Callable[[], object] | None = None
-    # The same learner, scored on examples held out of training, for choosing a step size.
-    on_validation: Callable[[], Learner] | None = None
+    stationary_note: str | None = None
     notices: tuple[str, ...] = ()
+    prepare: Callable[[], object] | None = None
+    on_validation: Callable[[], AnyLearner] | None = None
+
+    def __post_init__(self) -> None:
+        whole("The tag most_seeds_per_cell", self.most_seeds_per_cell)
+        if self.update_cost is not None:
+            positive("The tag update_cost", self.update_cost)
 
 
-def traits(learner: Any, stream: Any) -> Traits:
-    known: Traits = learner._traits(stream) if hasattr(learner, "_traits") else Traits()
-    return known
+def learner_tags(learner: object, stream: Stream) -> LearnerTags:
+    if not hasattr(learner, "__retadapt_tags__"):
+        return LearnerTags()
+    tags = learner.__retadapt_tags__(stream)
+    if not isinstance(tags, LearnerTags):
+        raise InputError(f"A learner's __retadapt_tags__ must return LearnerTags, not {tags!r}.")
+    return tags
 
 
-def fitted_to(learner: Any, stream: Any) -> Any:
+def resolved(learner: AnyLearner, stream: Stream) -> AnyLearner:
     """The learner with the defaults that depend on the stream filled in."""
-    return learner._fitted_to(stream) if hasattr(learner, "_fitted_to") else learner
+    if hasattr(learner, "__retadapt_resolve__"):
+        learner = learner.__retadapt_resolve__(stream)
+    return learner
 
 
-def check_pairing(agent: Agent, learner: Any, stream: Any) -> None:
+def check_pairing(agent: Agent, learner: AnyLearner, stream: Stream) -> None:
     """Refuses, before any work, an agent that the learner could only run wrongly."""
-    known, memory = traits(learner, stream), agent.memory
+    tags, needed = (
+        learner_tags(learner, stream),
+        tags_needed_by(agent.memory, stream_tags(stream).timeline),
+    )
     reason = None
-    if isinstance(memory, Predictive) and not known.observes:
-        reason = "forecasts from the samples drawn in training. Use --learner sgd, or a network"
-    elif isinstance(memory, Reservoir) and not known.stores_examples:
-        reason = "keeps single examples, as from a table, images or an environment. Try replay:0.5"
-    elif isinstance(memory, Penalty) and not known.takes_penalties:
-        reason = "is a penalty for supervised networks. Use --learner mlp"
-    elif known.on_policy and memory != Window(1):
+    if lacking := sorted(tag for tag in needed if not getattr(tags, tag)):
+        reason = f"{_LACKING[lacking[0]]}. A learner of your own needs the tag {lacking[0]}"
+    elif tags.on_policy and agent.memory != Window(1):
         reason = (
             "replays task 1 during task 2, while an on-policy algorithm learns only from its "
             "latest steps. Give it itl or warm, or use DQN or SAC"
@@ -104,7 +217,16 @@ def check_pairing(agent: Agent, learner: Any, stream: Any) -> None:
         raise InputError(f"The learner {name} cannot run {agent.name} here, since it {reason}.")
 
 
-def check_sgd_settings(learner: Any) -> None:
+class _SGDSettings(Protocol):
+    @property
+    def step_size(self) -> float | None: ...
+    @property
+    def batch_size(self) -> int: ...
+    @property
+    def init_std(self) -> float: ...
+
+
+def check_sgd_settings(learner: _SGDSettings) -> None:
     if learner.step_size is not None:
         positive("step_size", learner.step_size)
     object.__setattr__(learner, "batch_size", whole("batch_size", learner.batch_size, 1, 10**6))

@@ -42,10 +42,10 @@ class Sampler:
 
     def sources(self, plan: Plan, sizes: Array) -> Sources:
         """`sizes` is the number of examples in each task so far."""
-        if plan._reservoir is None or not plan.task:
+        if plan.reservoir is None or not plan.task:
             return Sources(plan.tasks, np.zeros_like(plan.tasks), sizes[plan.tasks], plan.weights)
         for task in range(self._offered, plan.task):
-            self._offer(task, int(sizes[task]), plan._reservoir)
+            self._offer(task, int(sizes[task]), plan.reservoir)
         kept, share = len(self._tasks), plan.weights[-1]
         return Sources(
             np.r_[self._tasks, plan.task],

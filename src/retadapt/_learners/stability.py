@@ -7,7 +7,7 @@ import numpy as np
 from retadapt._arrays import Array
 from retadapt._errors import InputError, UnstableStepError
 from retadapt._streams.quadratic import Drift, Quadratic, QuadraticSource
-from retadapt._streams.stream import Stream, about, usual_learner
+from retadapt._streams.stream import Stream, stream_tags, usual_learner
 from retadapt.theory import variance_step_limit
 
 
@@ -21,7 +21,7 @@ def example_of(stream: Stream | QuadraticSource, learner: str) -> Quadratic | Dr
         )
     drawn = stream.draw(np.random.default_rng(0)) if hasattr(stream, "draw") else None
     if not isinstance(drawn, Quadratic) or len(drawn.lengths) != len(
-        about(stream).timeline.lengths
+        stream_tags(stream).timeline.lengths
     ):
         raise InputError(
             f"The learner {learner} cannot learn {type(stream).__name__}. A stream of your own "

@@ -38,7 +38,7 @@ class Finding(CheckResult, frozen=True, kw_only=True):
     remark: str = ""
 
 
-def judged(name: str, evidence: Evidence) -> Finding:
+def finding_of(name: str, evidence: Evidence) -> Finding:
     """The claim takes the worst verdict of its checks."""
     checks = [CheckResult(**asdict(check), verdict=check.verdict) for check in evidence.checks]
     worst = max(checks, key=lambda check: get_args(Verdict).index(check.verdict))

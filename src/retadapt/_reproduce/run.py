@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from retadapt._errors import MissingExtraError, one_of
-from retadapt._reproduce.findings import Finding, judged, skipped
+from retadapt._reproduce.findings import Finding, finding_of, skipped
 from retadapt._reproduce.result import ReproduceResult
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import progress_bar, quiet
@@ -107,6 +107,6 @@ def _test(jobs: int | None, name: str) -> Finding:
     try:
         with quiet():
             module = importlib.import_module(f"retadapt._reproduce.claims.{name.replace('-', '_')}")
-            return judged(name, module.test(jobs))
+            return finding_of(name, module.test(jobs))
     except MissingExtraError as error:
         return skipped(name, str(error))

@@ -12,7 +12,7 @@ from retadapt._arrays import Array
 from retadapt._compare.result import CompareResult
 from retadapt._learners.exact.learner import Exact
 from retadapt._learners.sgd.learner import SGD
-from retadapt._lifetime import live
+from retadapt._lifetime import run_lifetime
 from retadapt._streams.quadratic import Drift
 
 SPECTRUM = np.array([1.0, 0.5, 0.25, 0.1])
@@ -43,7 +43,9 @@ drift = partial(Drift, spectrum=SPECTRUM, start_std=1.0, noise_std=NOISE_STD)
 
 def exact_risk(stream: Drift, agent: str, duration: int | None, learner: Exact = EXACT) -> Array:
     """Each task's ALE or, with no duration, its stationary risk."""
-    risks: Array = live(stream, Agent(agent), learner._without_curves(), (0,), duration)["risk"][0]
+    risks: Array = run_lifetime(stream, Agent(agent), learner._without_curves(), (0,), duration)[
+        "risk"
+    ][0]
     return risks
 
 

@@ -77,8 +77,8 @@ def _parts(thing: Any) -> list[Any]:
 
 
 def _state(thing: Any) -> list[Any]:
-    if hasattr(thing, "_content"):
-        return [thing._content()]
+    if hasattr(thing, "__retadapt_content__"):
+        return [thing.__retadapt_content__()]
     if (frozen := sys.modules.get("sklearn.frozen")) and isinstance(thing, frozen.FrozenEstimator):
         import joblib
 

@@ -9,7 +9,7 @@ from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array
 from retadapt._errors import finite, whole
 from retadapt._kernels.compiling import inlined
-from retadapt._streams.stream import CONTROL_METRIC, MOST_TASKS, About
+from retadapt._streams.stream import CONTROL_METRIC, MOST_TASKS, StreamTags
 
 EPISODE_STEPS, START_RANGE = 200, 0.05
 _GRAVITY, _FORCE, _SECONDS = 9.8, 10.0, 0.02
@@ -41,8 +41,6 @@ class CartPole:
     tasks: int = 10
     degrees: float = 30
 
-    _usual_learner = "dqn"
-
     def __post_init__(self) -> None:
         object.__setattr__(self, "tasks", whole("tasks", self.tasks, 2, MOST_TASKS))
         object.__setattr__(self, "degrees", finite("degrees", self.degrees))
@@ -56,7 +54,7 @@ class CartPole:
         angle = math.radians(task * self.degrees)
         return math.cos(angle), math.sin(angle)
 
-    def _about(self) -> About:
+    def __retadapt_tags__(self) -> StreamTags:
         settings = {
             "kind": "cartpole",
             "tasks": self.tasks,
@@ -65,7 +63,9 @@ class CartPole:
         description = (
             f"{self.tasks} tasks of CartPole, observed {self.degrees:g}° further round in each"
         )
-        return About(description, Timeline(self.lengths), CONTROL_METRIC, settings)
+        return StreamTags(
+            description, Timeline(self.lengths), CONTROL_METRIC, settings, usual_learner="dqn"
+        )
 
 
 @inlined

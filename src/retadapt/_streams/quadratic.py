@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array
 from retadapt._errors import InputError, finite, not_negative, one_of, whole
-from retadapt._streams.stream import MOST_TASKS, About, check_lengths, numbers, per_task
+from retadapt._streams.stream import MOST_TASKS, StreamTags, check_lengths, numbers, per_task
 from retadapt._text import count
 
 NOISES = ("regression", "additive")
@@ -88,10 +88,10 @@ class Quadratic:
         """Each distinct Hessian, written out in full."""
         return np.diag(np.asarray(self.spectrum))[None] if self.hessians is None else self.hessians
 
-    def _about(self) -> About:
-        return _about(self, "quadratic", self.optima.shape[1])
+    def __retadapt_tags__(self) -> StreamTags:
+        return _tags(self, "quadratic", self.optima.shape[1])
 
-    def _content(self) -> dict[str, object]:
+    def __retadapt_content__(self) -> dict[str, object]:
         return _content(self)
 
 
@@ -206,10 +206,10 @@ class Drift:
             samples=self.samples,
         )
 
-    def _about(self) -> About:
-        return _about(self, "drift", len(self.spectrum))
+    def __retadapt_tags__(self) -> StreamTags:
+        return _tags(self, "drift", len(self.spectrum))
 
-    def _content(self) -> dict[str, object]:
+    def __retadapt_content__(self) -> dict[str, object]:
         return _content(self)
 
 
@@ -307,7 +307,7 @@ def _check_hessians(given: ArrayLike, tasks: int, dimension: int) -> Array:
     return hessians[:1] if (hessians == hessians[0]).all() else hessians
 
 
-def _about(stream: Quadratic | Drift, kind: str, dimension: int) -> About:
+def _tags(stream: Quadratic | Drift, kind: str, dimension: int) -> StreamTags:
     settings: dict[str, object] = {"kind": kind}
     for field in fields(stream):
         value = getattr(stream, field.name)
@@ -319,4 +319,4 @@ def _about(stream: Quadratic | Drift, kind: str, dimension: int) -> About:
     description = f"{tasks} in {count(dimension, 'dimension')}, with {stream.noise} noise"
     if stream.samples:
         description += f" and {stream.samples:,} examples a task"
-    return About(description, Timeline(stream.lengths), "risk", settings)
+    return StreamTags(description, Timeline(stream.lengths), "risk", settings)

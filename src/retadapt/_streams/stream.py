@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -14,31 +14,72 @@ MOST_TASKS = 20_000
 CONTROL_METRIC = "cost a step"
 
 
+@runtime_checkable
 class Stream(Protocol):
-    """Any object with `lengths`, one for each task, is a stream to a learner that knows it.
+    """A sequence of tasks. Any object with `lengths` is a stream to a learner that knows it.
 
-    For the `sgd` learner it also has `draw(rng)`, which returns one seed's `Quadratic`.
+    For the built-in learners it also has ``draw(rng)``, which returns one seed's `Quadratic`. It
+    may have a `name` and a `metric`. For a fuller account of itself, it has
+    ``__retadapt_tags__()``, which returns its `StreamTags`.
+
+    Examples
+    --------
+    >>> import retadapt as ra
+    >>> isinstance(ra.Quadratic([[0.0], [1.0]]), ra.Stream)
+    True
     """
 
-    lengths: Sequence[float]
+    @property
+    def lengths(self) -> Sequence[float] | Array:
+        """Each task's length, relative to a usual one. There are two tasks or more."""
+        ...
 
 
 @dataclass(frozen=True)
-class About:
-    """What the analysis and the report need to know of a stream."""
+class StreamTags:
+    """What the analysis and the report need to know of a stream.
+
+    Parameters
+    ----------
+    description : str
+        One line for the head of a report.
+    timeline : Timeline
+        The stream's `lengths`, and its place in time.
+    metric : str
+        What its risk is called.
+    settings : dict
+        What results record of it, in types that JSON has.
+    notices : tuple of str
+        Notices for every result, such as a credit.
+    task_names : tuple of str, optional
+        What each task is called.
+    usual_learner : str
+        The name of the learner that `compare` uses unless it is given one.
+
+    Examples
+    --------
+    >>> import numpy as np, retadapt as ra
+    >>> ra.StreamTags("Two shops", ra.Timeline(np.ones(2)), task_names=("north", "south")).metric
+    'risk'
+    """
 
     description: str
     timeline: Timeline
     metric: str = "risk"
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, object] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
     task_names: tuple[str, ...] | None = None
+    usual_learner: str = "sgd"
 
 
-def about(stream: Any) -> About:
-    if hasattr(stream, "_about"):
-        known: About = stream._about()
-        return known
+def stream_tags(stream: object) -> StreamTags:
+    if hasattr(stream, "__retadapt_tags__") and hasattr(stream, "lengths"):
+        tags = stream.__retadapt_tags__()
+        if not isinstance(tags, StreamTags):
+            raise InputError(f"A stream's __retadapt_tags__ must return StreamTags, not {tags!r}.")
+        if not np.array_equal(tags.timeline.lengths, stream.lengths):
+            raise InputError("The timeline in a stream's tags must have the stream's own lengths.")
+        return tags
     if not hasattr(stream, "lengths"):
         raise InputError(
             f"{type(stream).__name__} is not a stream. Wrap a frame in Table(frame, target=…); "
@@ -46,7 +87,7 @@ def about(stream: Any) -> About:
         )
     name = getattr(stream, "name", type(stream).__name__)
     lengths = check_lengths(stream.lengths, len(stream.lengths))
-    return About(
+    return StreamTags(
         f"{name}, {len(lengths)} tasks",
         Timeline(lengths),
         getattr(stream, "metric", "risk"),
@@ -54,11 +95,11 @@ def about(stream: Any) -> About:
     )
 
 
-def usual_learner(stream: Any) -> str:
-    return str(getattr(stream, "_usual_learner", "sgd"))
+def usual_learner(stream: object) -> str:
+    return stream_tags(stream).usual_learner
 
 
-def numbers(name: str, value: Any, dimensions: tuple[int, ...]) -> Array:
+def numbers(name: str, value: object, dimensions: tuple[int, ...]) -> Array:
     """A read-only array of finite floats."""
     shapes = {
         0: "a number",
@@ -78,7 +119,7 @@ def numbers(name: str, value: Any, dimensions: tuple[int, ...]) -> Array:
     return array
 
 
-def per_task(name: str, value: Any, tasks: int) -> Array:
+def per_task(name: str, value: object, tasks: int) -> Array:
     array = numbers(name, value, (0, 1))
     if array.ndim and len(array) != tasks:
         raise InputError(f"{name} has {len(array)} entries for {tasks} tasks. Give one for each.")
@@ -87,7 +128,7 @@ def per_task(name: str, value: Any, tasks: int) -> Array:
     return np.broadcast_to(array, tasks).copy()
 
 
-def check_lengths(lengths: Any, tasks: int) -> Array:
+def check_lengths(lengths: object, tasks: int) -> Array:
     if not 2 <= tasks <= MOST_TASKS:
         raise InputError(f"A stream needs from 2 to {MOST_TASKS:,} tasks, and this has {tasks:,}.")
     checked = per_task("lengths", 1.0 if lengths is None else lengths, tasks)

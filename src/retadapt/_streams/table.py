@@ -5,7 +5,7 @@ import numpy as np
 from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array
 from retadapt._errors import InputError
-from retadapt._streams.stream import About
+from retadapt._streams.stream import StreamTags
 from retadapt._tables.design import Design
 from retadapt._tables.table import Table, dataset_of
 from retadapt._text import count
@@ -58,7 +58,7 @@ class TableStream:
             notices.append(f"{count(joined, 'period')} of under ten rows joined a neighbour.")
         ends = periods.ends[np.r_[firsts[1:], len(periods)] - 1]
         clocks = (periods.starts[firsts], ends) if data.dated else (None, None)
-        self._known = About(
+        self._known = StreamTags(
             data.describe(),
             Timeline(self.lengths, periods.span, *clocks),
             "log loss" if self.classes else "mean squared error",
@@ -79,10 +79,10 @@ class TableStream:
     def test_rows(self, task: int) -> slice:
         return slice(*self.test_bounds[task : task + 2])
 
-    def _about(self) -> About:
+    def __retadapt_tags__(self) -> StreamTags:
         return self._known
 
-    def _content(self) -> object:
+    def __retadapt_content__(self) -> object:
         return self._identity
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partialmethod
 
 from retadapt._streams.quadratic import Drift
-from retadapt._streams.stream import About
+from retadapt._streams.stream import StreamTags
 
 
 class Teacher(Drift):
@@ -35,17 +35,16 @@ class Teacher(Drift):
     ['itl', 'warm', 'window:4', 'jtl']
     """
 
-    _usual_learner = "mup"
-
     # A study file's keys are checked against this signature, which is Drift's with other defaults.
     __init__ = partialmethod(
         Drift.__init__, tasks=12, spectrum=(1.0,) * 8, start_std=0.35, walk_std=0.1, noise_std=0.3
     )
 
-    def _about(self) -> About:
-        known = super()._about()
+    def __retadapt_tags__(self) -> StreamTags:
+        known = super().__retadapt_tags__()
         return replace(
             known,
             description=known.description.replace("drift task", "linear teacher"),
             settings=known.settings | {"kind": "deep-linear"},
+            usual_learner="mup",
         )

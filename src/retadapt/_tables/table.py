@@ -143,7 +143,7 @@ class Table:
     def __repr__(self) -> str:
         return f"<Table: {self._data.describe()}>"
 
-    def _content(self) -> list[object]:
+    def __retadapt_content__(self) -> list[object]:
         return self._data.content()
 
 

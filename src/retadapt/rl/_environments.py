@@ -13,7 +13,7 @@ from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array
 from retadapt._errors import InputError
 from retadapt._streams import cartpole
-from retadapt._streams.stream import CONTROL_METRIC, About, check_lengths, usual_learner
+from retadapt._streams.stream import CONTROL_METRIC, StreamTags, check_lengths, usual_learner
 
 Env = gym.Env[Any, Any]  # Observations, actions and info are the user's own.
 Info = dict[str, Any]
@@ -40,8 +40,6 @@ class Environments:
     >>> Environments(["CartPole-v1", "CartPole-v1"], lengths=[1, 2]).lengths.tolist()
     [1.0, 2.0]
     """
-
-    _usual_learner = "sb3"
 
     def __init__(
         self,
@@ -83,18 +81,19 @@ class Environments:
     def _make(self, task: int) -> Env:
         return make(self._factories[task], f"task {task + 1}")
 
-    def _about(self) -> About:
+    def __retadapt_tags__(self) -> StreamTags:
         tasks = len(self.lengths)
         settings = {"kind": "environments", "name": self._name, "tasks": tasks, **self._settings}
-        return About(
+        return StreamTags(
             f"{tasks} tasks of {self._name}",
             Timeline(self.lengths),
             CONTROL_METRIC,
             settings,
             task_names=self._task_names or None,
+            usual_learner="sb3",
         )
 
-    def _content(self) -> object:
+    def __retadapt_content__(self) -> object:
         return self._factories, self._kinds, self.lengths
 
 

@@ -31,7 +31,7 @@ from retadapt._errors import (
 from retadapt._learners.control import outcomes
 from retadapt._learners.control.learner import ControlLearner
 from retadapt._learners.devices import checked_device
-from retadapt._learners.learner import Traits
+from retadapt._learners.learner import LearnerTags
 from retadapt._learners.seeding import global_seed
 from retadapt.rl._environments import Env, Environments, environments_of
 from retadapt.rl._replay import TaskReplay
@@ -255,7 +255,7 @@ class SB3(ControlLearner[_State]):
                 )
         return algorithm
 
-    def _fitted_to(self, stream: object) -> Self:
+    def __retadapt_resolve__(self, stream: object) -> Self:
         environments = environments_of(stream)
         algorithm = self._chosen(environments)
         if issubclass(algorithm, OnPolicyAlgorithm):
@@ -270,10 +270,10 @@ class SB3(ControlLearner[_State]):
             metric=self.metric or environments._usual_metric,
         )
 
-    def _traits(self, stream: object) -> Traits:
+    def __retadapt_tags__(self, stream: object) -> LearnerTags:
         chosen = self.algorithm
         on_policy = isinstance(chosen, type) and issubclass(chosen, OnPolicyAlgorithm)
-        known = outcomes.control_traits(self.settle_updates, self.metric)
+        known = outcomes.control_tags(self.settle_updates, self.metric)
         return replace(known, durations=(1000, 3000), seeds=3, on_policy=on_policy)
 
 

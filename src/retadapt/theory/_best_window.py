@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from retadapt._agents.memories import Window
-from retadapt._agents.plan import FixedPlanner
+from retadapt._agents.plan import planner_for
 from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array
 from retadapt._errors import InputError, not_negative, positive, whole
@@ -105,7 +105,7 @@ def _leading_costs(stream: Drift, windows: Array, duration: float, step_size: fl
 def _lifetime_error(
     stream: Drift, moments: SharedMoments, window: int, duration: int | None
 ) -> float:
-    planner, errors = FixedPlanner(Window(window), Timeline(stream.lengths)), []
+    planner, errors = planner_for(Window(window), Timeline(stream.lengths)), []
     for task, length in enumerate(stream.lengths.tolist()):
         updates = max(1, round((duration or 1) * length))
         course = moments.advance(planner.plan(task), updates, np.zeros(0))

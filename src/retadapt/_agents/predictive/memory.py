@@ -46,10 +46,10 @@ class Predictive:
         own = getattr(self.forecaster, "__name__", type(self.forecaster).__name__)
         return f"predictive:{own.strip('<>_').lower()}"
 
-    def _label(self, timeline: Timeline) -> str:
+    def __retadapt_label__(self, timeline: Timeline) -> str:
         return "the forecast future"
 
-    def _planner(self, timeline: Timeline) -> Planner:
+    def __retadapt_planner__(self, timeline: Timeline) -> Planner:
         # It needs SciPy, which is slow to import.
         from retadapt._agents.predictive.planner import PredictivePlanner
 

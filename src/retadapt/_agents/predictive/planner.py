@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from retadapt._agents.plan import Forecaster, Plan, Seen
+from retadapt._agents.plan import Forecaster, LocalLoss, Plan
 from retadapt._agents.predictive.forecasters import OwnForecaster, Pool
 from retadapt._arrays import Array
 from retadapt._stacking import simplex_weights
@@ -16,7 +16,7 @@ _DISCOUNT = 0.9
 
 
 class PredictivePlanner:
-    """Follows one seed. All that it knows comes from the `Seen` of each task."""
+    """Follows one seed. All that it knows comes from the `LocalLoss` of each task."""
 
     def __init__(self, forecaster: Forecaster | None) -> None:
         self._own = forecaster
@@ -37,12 +37,13 @@ class PredictivePlanner:
             task,
             tasks,
             weights[weights > 0],
-            _start=self._forecast,
-            _observe=True,
-            _forecaster=self._own,
+            # A copy, since a learner may train it in place.
+            parameters=None if self._forecast is None else self._forecast.copy(),
+            observe=True,
+            forecaster=self._own,
         )
 
-    def observe(self, seen: Seen | None) -> Mapping[str, Array]:
+    def observe(self, seen: LocalLoss | None) -> Mapping[str, Array]:
         if seen is None:  # A network forecasts its own weights.
             return {}
         self._curvature = self._curvature + (seen.curvature - self._curvature) / (
@@ -58,7 +59,7 @@ class PredictivePlanner:
         self._forecast = self._forecaster.forecast(self._optima, seen.parameters, self._curvature)
         return self._forecaster.beliefs()
 
-    def _estimate(self, seen: Seen, expected: Array) -> tuple[Array, float]:
+    def _estimate(self, seen: LocalLoss, expected: Array) -> tuple[Array, float]:
         """The task's optimum, and how far a task's finite rows put it from the true one."""
         if not seen.samples:
             return expected, 0.0

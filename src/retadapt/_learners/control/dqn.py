@@ -22,7 +22,7 @@ from retadapt._learners.control.dqn_kernel import (
 from retadapt._learners.control.learner import ControlLearner
 from retadapt._learners.control.q_network import blank_units, draw_parameters
 from retadapt._learners.control.transitions import Transitions
-from retadapt._learners.learner import Traits
+from retadapt._learners.learner import LearnerTags
 from retadapt._streams.cartpole import CartPole
 from retadapt._streams.stream import usual_learner
 
@@ -167,7 +167,7 @@ class DQN(ControlLearner[_State]):
             batch,
         )
 
-    def _fitted_to(self, stream: object) -> Self:
+    def __retadapt_resolve__(self, stream: object) -> Self:
         if not isinstance(stream, CartPole):
             usual = usual_learner(stream)
             raise InputError(
@@ -175,6 +175,6 @@ class DQN(ControlLearner[_State]):
             )
         return replace(self)  # Checks a metric that was set from outside.
 
-    def _traits(self, stream: object) -> Traits:
-        known = outcomes.control_traits(self.settle_updates, self.metric)
+    def __retadapt_tags__(self, stream: object) -> LearnerTags:
+        known = outcomes.control_tags(self.settle_updates, self.metric)
         return replace(known, durations=(1000, 3000, 10_000), releases_gil=True)

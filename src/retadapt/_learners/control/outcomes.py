@@ -7,7 +7,7 @@ import numpy as np
 from retadapt._agents.plan import Outcome, stationary
 from retadapt._arrays import Array
 from retadapt._errors import InputError, one_of
-from retadapt._learners.learner import Traits
+from retadapt._learners.learner import LearnerTags
 from retadapt._streams.stream import CONTROL_METRIC
 from retadapt._text import count
 
@@ -47,7 +47,7 @@ def learned(steps: Steps, metric: str | None = None) -> Outcome:
     returns, parts = np.diff(np.cumsum(rewards)[ends], prepend=0), ends * _PARTS // len(rewards)
     episodes = np.bincount(parts, minlength=_PARTS)
     means = np.bincount(parts, returns, _PARTS) / np.where(episodes, episodes, np.nan)
-    return Outcome(steps.risk(metric), _extras={"returns": means[None]})
+    return Outcome(steps.risk(metric), extras={"returns": means[None]})
 
 
 def settled(steps: Steps, metric: str | None = None) -> Outcome:
@@ -56,11 +56,11 @@ def settled(steps: Steps, metric: str | None = None) -> Outcome:
     return stationary(steps.risk(metric, slice(half, cut)), steps.risk(metric, slice(cut, None)))
 
 
-def control_traits(settle_steps: int, metric: str | None) -> Traits:
-    return Traits(
+def control_tags(settle_steps: int, metric: str | None) -> LearnerTags:
+    return LearnerTags(
         unit="step",
         metric=_RISKS[metric or "cost"],
-        stores_examples=True,
+        reservoir=True,
         start_matters=True,
         stationary_note=(
             "A policy has no one stationary risk. Here it is an estimate, from a copy that acts "

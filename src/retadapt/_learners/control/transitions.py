@@ -27,7 +27,7 @@ class Transitions:
         Returns the task's first row, and sources that count rows from the start of the columns.
         The task's own source is still empty: whoever adds a row adds one to its size.
         """
-        start, stop = self._bounds[[plan._oldest_needed, plan.task]]
+        start, stop = self._bounds[[plan.oldest_needed, plan.task]]
         if stop + steps > len(self.columns[0]):
             for index, old in enumerate(self.columns):
                 self.columns[index] = np.empty(

@@ -8,7 +8,7 @@ from retadapt._agents.plan import Outcome, Plan, curve_points
 from retadapt._arrays import Array
 from retadapt._errors import InputError
 from retadapt._learners.exact.per_task import PerTaskMoments
-from retadapt._learners.learner import Traits, check_sgd_settings
+from retadapt._learners.learner import LearnerTags, check_sgd_settings
 from retadapt._learners.stability import default_step, refuse_unstable, step_limit
 from retadapt._streams.quadratic import Drift, Quadratic
 from retadapt._streams.table import TableStream
@@ -65,7 +65,7 @@ class Exact:
         object
             The state that `learn` and `settle` take.
         """
-        step_size = float(self._fitted_to(stream).step_size or 0)
+        step_size = float(self.__retadapt_resolve__(stream).step_size or 0)
         refuse_unstable(step_size, step_limit(stream, self.batch_size))
         if isinstance(stream, Quadratic) and _has_own_hessians(stream):
             return PerTaskMoments(stream, step_size, self.batch_size, self.init_std)
@@ -94,7 +94,7 @@ class Exact:
         transient = course.cumulative_transient / updates
         curve = course.stationary + course.excess if len(course.excess) else None
         return state, Outcome(
-            course.stationary + transient, curve, _extras={"transient": np.array([transient])}
+            course.stationary + transient, curve, extras={"transient": np.array([transient])}
         )
 
     def settle(self, state: Moments, plan: Plan) -> tuple[Moments, Outcome]:
@@ -120,14 +120,14 @@ class Exact:
     def _without_curves(self) -> "Exact":
         return _CurvelessExact(self.step_size, self.batch_size, self.init_std)
 
-    def _fitted_to(self, stream: Quadratic | Drift) -> "Exact":
+    def __retadapt_resolve__(self, stream: Quadratic | Drift) -> "Exact":
         _check_stream(stream)
         if self.step_size is not None:
             return self
         return replace(self, step_size=default_step(step_limit(stream, self.batch_size)))
 
-    def _traits(self, stream: Quadratic | Drift) -> Traits:
-        return Traits(update_cost=1, releases_gil=True, exact=True)
+    def __retadapt_tags__(self, stream: Quadratic | Drift) -> LearnerTags:
+        return LearnerTags(update_cost=1, releases_gil=True, exact=True)
 
 
 class _CurvelessExact(Exact):

@@ -9,7 +9,7 @@ from retadapt._agents.plan import Outcome, Plan, curve_points, stationary
 from retadapt._arrays import Array, Purpose, generator, keys
 from retadapt._errors import InputError, UnstableStepError, one_of, positive, whole
 from retadapt._kernels.random import normals
-from retadapt._learners.learner import Traits
+from retadapt._learners.learner import LearnerTags
 from retadapt._learners.sgd import deep_kernel
 from retadapt._learners.sgd.quadratic import DrawnTasks
 from retadapt._learners.stability import default_step, example_of, spectra, step_limit
@@ -98,7 +98,7 @@ class DeepLinear:
         object
             The state that `learn` and `settle` take.
         """
-        step_size = float(self._fitted_to(stream).step_size or 0)
+        step_size = float(self.__retadapt_resolve__(stream).step_size or 0)
         tasks = DrawnTasks(stream, seeds)
         if step_size >= step_limit(tasks.stream, self.batch_size):
             raise self._diverged(step_size)
@@ -182,7 +182,7 @@ class DeepLinear:
     def _size(self, inputs: int) -> int:
         return self.width * (inputs + (self.depth - 2) * self.width + 1)
 
-    def _fitted_to(self, stream: QuadraticSource) -> "DeepLinear":
+    def __retadapt_resolve__(self, stream: QuadraticSource) -> "DeepLinear":
         if isinstance(stream, TableStream):
             raise InputError(
                 f"The learner {self.parametrisation} is for quadratic streams such as deep-linear, "
@@ -209,12 +209,12 @@ class DeepLinear:
         growth = (1 + inputs * (drawn.optima**2).sum(axis=1).max()) ** (1 - 1 / self.depth)
         return replace(self, step_size=default_step(step_limit(drawn, self.batch_size) / growth))
 
-    def _traits(self, stream: QuadraticSource) -> Traits:
+    def __retadapt_tags__(self, stream: QuadraticSource) -> LearnerTags:
         example = example_of(stream, self.parametrisation)
         inputs = spectra(example).shape[1]
         size = self._size(inputs)
-        return Traits(
-            self.batch_size * (inputs + 1) * 80 + 16 * size,
+        return LearnerTags(
+            update_cost=self.batch_size * (inputs + 1) * 80 + 16 * size,
             most_seeds_per_cell=int(np.clip(_MOST_WEIGHTS // size, 1, 64))
             if example is stream
             else 1,

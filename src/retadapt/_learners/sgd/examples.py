@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from retadapt._agents.plan import Plan, Seen
+from retadapt._agents.plan import LocalLoss, Plan
 from retadapt._arrays import Array, Purpose, generator
 from retadapt._errors import UnstableStepError
 from retadapt._kernels.lanes import aligned_zeros, padded
@@ -72,13 +72,13 @@ class ExampleDescent:
             )
         return np.concatenate(risks)
 
-    def seen(self, task: int) -> Seen:
+    def seen(self, task: int) -> LocalLoss:
         """Of one seed."""
         owners, examples = np.divmod(self._drawn, self._sizes[0])
         rows, theta = self._rows[0, task, examples[owners == task]], self.parameters[0].copy()
         x, count = rows[:, : self._width], max(len(rows), 1)
         residuals = x @ theta - rows[:, self._width]
-        return Seen(
+        return LocalLoss(
             theta,
             residuals @ x / count,
             x.T @ x / count + 1e-9 * np.eye(self._width),

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from retadapt._agents.plan import Outcome, Plan, Seen, curve_points, stationary
+from retadapt._agents.plan import LocalLoss, Outcome, Plan, curve_points, stationary
 from retadapt._arrays import Array, Purpose, keys
 from retadapt._errors import InputError, not_negative
 from retadapt._kernels.random import normals
-from retadapt._learners.learner import Traits, check_sgd_settings
+from retadapt._learners.learner import LearnerTags, check_sgd_settings
 from retadapt._learners.sgd.examples import ExampleDescent
 from retadapt._learners.sgd.quadratic import DrawnTasks, QuadraticDescent
 from retadapt._learners.sgd.table import TableDescent, step_limits
@@ -80,7 +80,7 @@ class SGD:
         object
             The state that `learn` and `settle` take.
         """
-        step_size = float(self._fitted_to(stream).step_size or 0)
+        step_size = float(self.__retadapt_resolve__(stream).step_size or 0)
         state: Descent
         if isinstance(stream, TableStream):
             state = TableDescent(
@@ -111,13 +111,15 @@ class SGD:
         tuple
             The state, and an `Outcome` with the mean risk over the updates.
         """
-        if plan._start is not None:
-            state.parameters[:] = plan._start.reshape(state.parameters.shape)
+        if plan.parameters is not None:
+            state.parameters[:] = plan.parameters.reshape(state.parameters.shape)
         if plan.fresh:
             self._restart(state, plan.task, plan.keep, plan.fresh)
         edges = np.append(curve_points(updates), updates)
         risks, seen = self._descend(state, plan, edges, Purpose.SAMPLES)
-        return state, Outcome((risks * np.diff(edges)).sum(axis=1) / updates, risks, _seen=seen)
+        return state, Outcome(
+            (risks * np.diff(edges)).sum(axis=1) / updates, risks, local_loss=seen
+        )
 
     def settle(self, state: Descent, plan: Plan) -> tuple[Descent, Outcome]:
         """Finds one task's stationary risk, from a copy that starts at the mixture's minimiser.
@@ -141,9 +143,9 @@ class SGD:
 
     def _descend(
         self, state: Descent, plan: Plan, edges: Array, purpose: Purpose
-    ) -> tuple[Array, Seen | None]:
+    ) -> tuple[Array, LocalLoss | None]:
         size, noted = state.parameters[0].size, 0
-        if plan._observe:
+        if plan.observe:
             if size > _MOST_FORECAST:
                 raise InputError(
                     f"it can forecast {_MOST_FORECAST:,} parameters, and this model has {size:,}. "
@@ -158,7 +160,7 @@ class SGD:
         state.parameters *= keep
         state.parameters += fresh * self.init_std * draw.reshape(state.parameters.shape)
 
-    def _fitted_to(self, stream: TableStream | QuadraticSource) -> "SGD":
+    def __retadapt_resolve__(self, stream: TableStream | QuadraticSource) -> "SGD":
         if self.step_size is not None:
             return self
         if isinstance(stream, TableStream):
@@ -166,18 +168,18 @@ class SGD:
             return replace(self, step_size=default_step(limit))
         return replace(self, step_size=usual_step(example_of(stream, "sgd"), self.batch_size))
 
-    def _traits(self, stream: TableStream | QuadraticSource) -> Traits:
+    def __retadapt_tags__(self, stream: TableStream | QuadraticSource) -> LearnerTags:
         # The costs are rough; they only size default runs and cells.
         if isinstance(stream, TableStream):
             width = stream.train_x.shape[1]
             per_row = stream.outputs * (2 * width + (150 if stream.classes else 30))
             cost = self.batch_size * per_row + (0 if stream.classes else width**2 / 2)
-            return Traits(
-                cost,
+            return LearnerTags(
+                update_cost=cost,
                 most_seeds_per_cell=256,
                 releases_gil=True,
-                observes=True,
-                stores_examples=True,
+                predictive=True,
+                reservoir=True,
             )
         example = example_of(stream, "sgd")
         width, together = spectra(example).shape[1] + 1, 256 if example is stream else 1
@@ -187,10 +189,10 @@ class SGD:
             together = min(
                 together, MOST_STORED // (len(example.lengths) * example.samples * width)
             )
-        return Traits(
-            cost,
+        return LearnerTags(
+            update_cost=cost,
             most_seeds_per_cell=together,
             releases_gil=True,
-            observes=True,
-            stores_examples=bool(example.samples),
+            predictive=True,
+            reservoir=bool(example.samples),
         )

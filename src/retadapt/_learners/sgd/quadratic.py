@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from retadapt._agents.plan import Plan, Seen
+from retadapt._agents.plan import LocalLoss, Plan
 from retadapt._arrays import Array, Purpose, generator
 from retadapt._learners.sgd import quadratic_kernel, settling
 from retadapt._streams.quadratic import Drift, Quadratic, QuadraticSource, draw_optima
@@ -74,7 +74,7 @@ class QuadraticDescent:
         )
         return risks
 
-    def seen(self, task: int) -> Seen:
+    def seen(self, task: int) -> LocalLoss:
         """Of one seed, whose plan drew on the current task alone."""
         theta = self.parameters[0].copy()
         x, then, residuals = np.split(self._drawn, [len(theta), -1], axis=1)
@@ -82,9 +82,11 @@ class QuadraticDescent:
             # These samples are bare gradients, so their curvature is the loss's own.
             root = self._tasks.root(task)
             curvature = root @ root
-            return Seen(theta, (x + (theta - then) @ curvature).mean(axis=0), curvature, len(x))
+            return LocalLoss(
+                theta, (x + (theta - then) @ curvature).mean(axis=0), curvature, len(x)
+            )
         now = residuals[:, 0] + np.einsum("ij,ij->i", x, theta - then)
-        return Seen(theta, now @ x / len(x), x.T @ x / len(x), len(x))
+        return LocalLoss(theta, now @ x / len(x), x.T @ x / len(x), len(x))
 
     def move_to_minimiser(self, plan: Plan) -> tuple[Array, bool]:
         """Returns how long to settle from there."""

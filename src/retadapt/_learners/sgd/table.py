@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.linalg import eigh
 
-from retadapt._agents.plan import Plan, Seen
+from retadapt._agents.plan import LocalLoss, Plan
 from retadapt._arrays import Array
 from retadapt._errors import UnstableStepError
 from retadapt._kernels.lanes import aligned_zeros, padded
@@ -121,7 +121,7 @@ class TableDescent:
             raise self._diverged()
         return risks * self._stream.target_scale**2
 
-    def seen(self, task: int) -> Seen:
+    def seen(self, task: int) -> LocalLoss:
         """Of one seed."""
         stream, theta, own = self._stream, self.parameters[0].copy(), self._stream.train_rows(task)
         drawn = self._drawn[(own.start <= self._drawn) & (self._drawn < own.stop)]
@@ -135,7 +135,7 @@ class TableDescent:
             residuals = x @ theta[0] - y
             gradient, curvature = (weights * residuals) @ x, (x.T * weights) @ x
             squared_error = float(weights @ residuals**2)
-        return Seen(
+        return LocalLoss(
             theta.ravel(),
             (gradient + self._weight_decay * theta).ravel(),
             curvature + max(self._weight_decay, 1e-9) * np.eye(theta.size),

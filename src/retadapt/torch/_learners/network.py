@@ -12,7 +12,7 @@ from torch import nn
 from retadapt._agents.plan import CURVE_POINTS, Outcome, Plan
 from retadapt._errors import InputError, one_of, whole, widths
 from retadapt._learners.devices import checked_device
-from retadapt._learners.learner import Traits
+from retadapt._learners.learner import LearnerTags
 from retadapt._streams.stream import Stream
 from retadapt._streams.table import TableStream
 from retadapt._user_code import import_object
@@ -22,7 +22,7 @@ from retadapt.torch._learners.features import as_word_counts
 from retadapt.torch._learners.metrics import Metric, Scorer, checked_metric, metric_words
 from retadapt.torch._learners.recipe import OptimizerFactory, Recipe, is_scheduled, usual_decay
 from retadapt.torch._learners.session import Scoring, Session
-from retadapt.torch._learners.solo import Solo
+from retadapt.torch._learners.single import Single
 from retadapt.torch._learners.stack import Stack
 from retadapt.torch._learners.trainer import Method
 from retadapt.torch._streams.examples import Examples, Validation, examples_of
@@ -78,7 +78,7 @@ class NetworkLearner(Recipe):
         object
             The state that `learn` and `settle` take.
         """
-        fitted = self._fitted_to(stream)
+        fitted = self.__retadapt_resolve__(stream)
         examples = fitted._prepared(examples_of(stream, seeds[0]))
         examples = Validation(examples) if self._validating else examples
         device = torch.device(fitted.device)
@@ -149,14 +149,16 @@ class NetworkLearner(Recipe):
         usual = isinstance(self.optimizer, str) and self.loss is None and self.method is None
         return plain and usual and self._is_perceptron(examples)
 
-    def _engine(self, examples: Examples, seeds: Sequence[int], with_method: bool) -> Solo | Stack:
+    def _engine(
+        self, examples: Examples, seeds: Sequence[int], with_method: bool
+    ) -> Single | Stack:
         build, device = partial(self._build, examples), torch.device(self.device)
         if not with_method and self._stacks(examples):
             return Stack(build, self, seeds, examples.outputs, device)
         (seed,) = seeds
-        return Solo(build, self, seed, examples, device, self.loss, self.method)
+        return Single(build, self, seed, examples, device, self.loss, self.method)
 
-    def _fitted_to(self, stream: Stream) -> Self:
+    def __retadapt_resolve__(self, stream: Stream) -> Self:
         step_size, decay = self.step_size, self.weight_decay
         examples = examples_of(stream, 0)
         self._check_inputs(examples)
@@ -177,15 +179,16 @@ class NetworkLearner(Recipe):
     def _checked_metric(self, examples: Examples) -> Metric:
         return checked_metric(self.metric, examples.classes, examples.tokens)
 
-    def _traits(self, stream: Stream) -> Traits:
+    def __retadapt_tags__(self, stream: Stream) -> LearnerTags:
         examples = examples_of(stream, 0)
         together = self._stacks(examples)
-        return Traits(
+        return LearnerTags(
             seeds=8 if together else 4,
             most_seeds_per_cell=_STACKED if together else 1,
-            observes=True,
-            stores_examples=examples.stored,
-            takes_penalties=True,
+            predictive=True,
+            forecasts_itself=True,
+            reservoir=examples.stored,
+            methods=True,
             metric=metric_words(self._checked_metric(examples)),
             stationary_note=(
                 "A network has no one stationary risk. Here it is an estimate, from a copy trained "
@@ -310,8 +313,8 @@ class MLP(NetworkLearner):
     def _prepared(self, examples: Examples) -> Examples:
         return examples if examples.regular else as_word_counts(examples)
 
-    def _traits(self, stream: Stream) -> Traits:
-        known, examples = super()._traits(stream), examples_of(stream, 0)
+    def __retadapt_tags__(self, stream: Stream) -> LearnerTags:
+        known, examples = super().__retadapt_tags__(stream), examples_of(stream, 0)
         if examples.regular:
             return known
         notice = "mlp reads a text as hashed counts of its words; --learner hf:NAME reads it whole."

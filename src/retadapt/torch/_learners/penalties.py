@@ -90,8 +90,5 @@ class L2Init(_Anchor):
             self._add(name, parameter, parameter.new_tensor(2 * self.strength))
 
 
-PENALTIES = {"ewc": EWC, "l2init": L2Init}
-
-
 def _trainable(trainer: Trainer) -> dict[str, Tensor]:
     return {name: p for name, p in trainer.model.named_parameters() if p.requires_grad}

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from retadapt._errors import InputError, import_extra, whole
-from retadapt._learners.learner import Traits
+from retadapt._learners.learner import LearnerTags
 from retadapt._streams.stream import Stream
 from retadapt.torch._learners import hub, models
 from retadapt.torch._learners.backbones import Backbone
@@ -95,9 +95,9 @@ class Pretrained(NetworkLearner):
         tokenizer: Any = self.tokenizer
         return Backbone(model, tokenizer, self.side, self.max_tokens)
 
-    def _fitted_to(self, stream: Stream) -> Self:
+    def __retadapt_resolve__(self, stream: Stream) -> Self:
         if self._key is not None:
-            return super()._fitted_to(stream)
+            return super().__retadapt_resolve__(stream)
         import_extra("transformers", "hf")
         examples = examples_of(stream, 0)
         causal = _is_language(examples)
@@ -114,7 +114,7 @@ class Pretrained(NetworkLearner):
             _key=(*self._identity(on_features), self.side, self.max_tokens, on_features),
             _on_features=on_features,
         )
-        return settled._fitted_to(stream)
+        return settled.__retadapt_resolve__(stream)
 
     def _identity(self, with_weights: bool) -> list[Hashable]:
         """Enough to tell whether features or tokens that a stream holds are this model's."""
@@ -132,7 +132,7 @@ class Pretrained(NetworkLearner):
                 found.append(hashlib.sha256(str(vocabulary).encode()).hexdigest())
         return found
 
-    def _content(self) -> object:
+    def __retadapt_content__(self) -> object:
         """For a run's folder, a name counts by the files that it stands for."""
         values = {own.name: getattr(self, own.name) for own in fields(self) if own.name != "_key"}
         for name in ("model", "tokenizer"):
@@ -192,8 +192,8 @@ class Pretrained(NetworkLearner):
         model.requires_grad_(False).eval().set_output_embeddings(head.requires_grad_(True))
         return model
 
-    def _traits(self, stream: Stream) -> Traits:
-        fitted, examples = self._fitted_to(stream), examples_of(stream, 0)
+    def __retadapt_tags__(self, stream: Stream) -> LearnerTags:
+        fitted, examples = self.__retadapt_resolve__(stream), examples_of(stream, 0)
         name, notices = self._backbone.name, []
         if fitted._on_features:
             notices.append(f"{name} is frozen under a new head; --fine-tune trains all of it.")
@@ -202,7 +202,7 @@ class Pretrained(NetworkLearner):
                 f"{name} is frozen, but the examples change from draw to draw, so it reads every "
                 "batch afresh. That is slow; without augmentation it would read each example once."
             )
-        known = NetworkLearner._traits(fitted, stream)
+        known = NetworkLearner.__retadapt_tags__(fitted, stream)
         return replace(known, prepare=partial(fitted._prepared, examples), notices=tuple(notices))
 
 

@@ -18,7 +18,7 @@ from retadapt._learners.seeding import global_seed
 from retadapt._lifetime import updates_of
 from retadapt.torch._learners import snapshots
 from retadapt.torch._learners.metrics import Metric, Scorer
-from retadapt.torch._learners.solo import Solo, brings_a_method
+from retadapt.torch._learners.single import Single, brings_a_method
 from retadapt.torch._learners.stack import Stack
 from retadapt.torch._streams.examples import Examples, Pair
 from retadapt.torch._streams.inputs import Inputs, moved
@@ -53,7 +53,7 @@ class Scoring:
 
 
 class Session:
-    """`engine` is told whether the agent brings a method, which only a `Solo` can run."""
+    """`engine` is told whether the agent brings a method, which only a `Single` can run."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Session:
         seeds: tuple[int, ...],
         batch_size: int,
         device: torch.device,
-        engine: Callable[[bool], Solo | Stack],
+        engine: Callable[[bool], Single | Stack],
         scoring: Scoring,
     ) -> None:
         self._examples, self._seeds, self._batch_size = examples, seeds, batch_size
@@ -85,7 +85,7 @@ class Session:
         # The ends count whole, so this is the plain mean when every update is scored.
         total = np.trapezoid(risks, points) + (risks[:, 0] + risks[:, -1]) / 2
         scored_at = self._scoring.padded(points, plan.duration or updates)
-        return Outcome(total / updates, risks, _extras=extras, _scored_at=scored_at)
+        return Outcome(total / updates, risks, extras=extras, scored_at=scored_at)
 
     def settle(self, plan: Plan, updates: int) -> Outcome:
         points = np.linspace(updates / 2, updates, _SETTLING_SCORES).astype(np.int64)
@@ -169,7 +169,7 @@ class Session:
                 if self.engine.mixture is not None and self.engine.mixture is not mixture:
                     mixture = self.engine.mixture
                     used = np.flatnonzero(mixture)
-                    mixed = replace(plan, tasks=used, weights=mixture[used], _reservoir=None)
+                    mixed = replace(plan, tasks=used, weights=mixture[used], reservoir=None)
                     sources = self._sampler.sources(mixed, examples.sizes)
                     drawn = sources.pick(uniforms)
                 tasks, indices = (part[first : first + at_once] for part in drawn)

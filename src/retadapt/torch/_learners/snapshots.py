@@ -39,9 +39,9 @@ def weights_file(module: nn.Module) -> bytes:
     return bytes(safetensors.torch.save(tensors, {"format": "pt"}))
 
 
-def check_apart(state: object, live: Iterable[Tensor]) -> None:
+def check_apart(state: object, in_use: Iterable[Tensor]) -> None:
     """A copy would no longer follow a tensor of the model, nor a part that is held twice."""
-    taken = {tensor.untyped_storage().data_ptr() for tensor in live}
+    taken = {tensor.untyped_storage().data_ptr() for tensor in in_use}
     waiting, met = [state], set()
     while waiting:
         part = waiting.pop()

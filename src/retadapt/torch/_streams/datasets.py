@@ -13,7 +13,7 @@ from retadapt._arrays import Array, Purpose
 from retadapt._errors import InputError
 from retadapt._learners.seeding import global_seed
 from retadapt._runs.fingerprint import fingerprint
-from retadapt._streams.stream import About, check_lengths
+from retadapt._streams.stream import StreamTags, check_lengths
 from retadapt._text import count
 from retadapt.torch._streams.examples import IGNORED, Examples, Pair, in_parts
 from retadapt.torch._streams.inputs import Inputs, described, leaves
@@ -55,8 +55,6 @@ class Datasets:
     array([1., 1.])
     """
 
-    _usual_learner = "mlp"
-
     def __init__(
         self,
         tasks: Iterable[Any],
@@ -82,9 +80,9 @@ class Datasets:
         self.lengths, self._name = check_lengths(lengths, len(pairs)), str(name)
         self._examples = _DatasetExamples(pairs, collate)
 
-    def _about(self) -> About:
+    def __retadapt_tags__(self) -> StreamTags:
         tasks, examples = len(self.lengths), self._examples
-        return About(
+        return StreamTags(
             (
                 f"{self._name}: {tasks} tasks with "
                 f"{count(int(examples.sizes.sum()), 'training example')}"
@@ -97,9 +95,10 @@ class Datasets:
                 "tasks": tasks,
                 "classes": examples.classes or None,
             },
+            usual_learner="mlp",
         )
 
-    def _content(self) -> object:
+    def __retadapt_content__(self) -> object:
         return self._examples, self.lengths
 
 
@@ -204,7 +203,7 @@ class _DatasetExamples(Examples):
             return x, y
         return x, y.argmax(1) if self.one_hot else y[:, 0].long()
 
-    def _content(self) -> object:
+    def __retadapt_content__(self) -> object:
         digest = hashlib.sha256()
         with global_seed(0, Purpose.STREAM):
             for _, (x, y), _ in self._everything():

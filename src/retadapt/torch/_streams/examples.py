@@ -81,7 +81,7 @@ class Examples:
         """Features and tokens made from these examples. They travel with the stream."""
         return {}
 
-    def _content(self) -> object:
+    def __retadapt_content__(self) -> object:
         return {name: value for name, value in vars(self).items() if name != "derived"}
 
 

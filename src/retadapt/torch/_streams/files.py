@@ -1,7 +1,7 @@
 """What the streams of image files share: their options, and the way from files to examples."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array
 from retadapt._errors import InputError, whole
-from retadapt._streams.stream import About, check_lengths
+from retadapt._streams.stream import StreamTags, check_lengths
 from retadapt._streams.table import held_out_mask
 from retadapt._text import count
 from retadapt._user_code import describe
@@ -88,7 +88,7 @@ class ImageFiles:
             ]
         options = {field.name: describe(getattr(self, field.name)) for field in fields(ImageFiles)}
         images = count(len(train.paths) + len(test.paths), "image")
-        self._known = About(
+        self._known = StreamTags(
             f"{images} of {self._examples.classes} classes in {source}",
             Timeline(self.lengths),
             "error rate",
@@ -107,10 +107,10 @@ class ImageFiles:
             if (value := getattr(self, key)) is not None:
                 setattr(self, key, whole(key, value))
 
-    def _about(self) -> About:
-        return self._known
+    def __retadapt_tags__(self) -> StreamTags:
+        return replace(self._known, usual_learner=self._usual_learner)
 
-    def _content(self) -> object:
+    def __retadapt_content__(self) -> object:
         return self._examples, self.lengths
 
 

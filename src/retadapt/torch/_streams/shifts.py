@@ -8,7 +8,7 @@ import numpy as np
 from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array, Purpose, generator
 from retadapt._errors import InputError, finite, whole
-from retadapt._streams.stream import MOST_TASKS, About
+from retadapt._streams.stream import MOST_TASKS, StreamTags
 from retadapt._text import count
 from retadapt.torch._streams.collections import load_collection
 from retadapt.torch._streams.images import ImageExamples, Labelled, Warp, class_count
@@ -22,8 +22,6 @@ class _Shifted:
     test_size: int = 1000
     tasks: int | None = 10
     seed: int = 0
-
-    _usual_learner = "mlp"
 
     def __post_init__(self) -> None:
         self.dataset, self.seed = str(self.dataset), whole("seed", self.seed, 0)
@@ -50,7 +48,7 @@ class _Shifted:
     def _random(self, task: int = 0) -> np.random.Generator:
         return generator(self.seed, Purpose.STREAM, task)
 
-    def _about(self) -> About:
+    def __retadapt_tags__(self) -> StreamTags:
         kind, size = type(self).__name__.lower(), "×".join(map(str, self._examples.shape[1:]))
         settings = {
             "kind": kind,
@@ -61,9 +59,16 @@ class _Shifted:
             f"The images are {self._credit}: "
             f"{self.train_size:,} to train on and {self.test_size:,} held out."
         )
-        return About(description, Timeline(self.lengths), "error rate", settings, (notice,))
+        return StreamTags(
+            description,
+            Timeline(self.lengths),
+            "error rate",
+            settings,
+            (notice,),
+            usual_learner="mlp",
+        )
 
-    def _content(self) -> object:
+    def __retadapt_content__(self) -> object:
         return self._examples
 
 

@@ -13,7 +13,7 @@ import torch
 from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array
 from retadapt._errors import InputError, listing, one_of
-from retadapt._streams.stream import About, about, check_lengths
+from retadapt._streams.stream import StreamTags, check_lengths, stream_tags
 from retadapt._streams.table import TableStream, held_out_mask
 from retadapt._tables.numbers import ColumnReader
 from retadapt._tables.reading import Dialect, read
@@ -56,8 +56,6 @@ class Texts:
     (['bad', 'good'], 2)
     """
 
-    _usual_learner = "mlp"
-
     def __init__(
         self,
         path: Any,
@@ -94,7 +92,7 @@ class Texts:
             settings={"kind": "texts", **known.settings, "classes": self.classes or None},
         )
 
-    def _from_folders(self, root: Path, encoding: str) -> About:
+    def _from_folders(self, root: Path, encoding: str) -> StreamTags:
         groups, others = layout.files_by_folders(root, 2, _SUFFIXES)
         self.classes = sorted({name for _, name in groups}, key=layout.natural)
         if not groups:
@@ -119,7 +117,7 @@ class Texts:
         self._examples = TextExamples(texts, labels, len(self.classes), tasks, held_out)
         sizes = np.bincount(tasks)
         notice = f"Left out {count(len(others), 'file')}, as no text in the layout: "
-        return About(
+        return StreamTags(
             str(root),
             Timeline(check_lengths(sizes / sizes.mean(), len(periods))),
             settings={"periods": periods},
@@ -136,7 +134,7 @@ class Texts:
         time: str | list[str] | None,
         period: str | None,
         task: str | None,
-    ) -> About:
+    ) -> StreamTags:
         raw = read(source, dialect)
         reader, notices, text = ColumnReader(raw, dialect), list(raw.notices), raw.find(text)
         if raw.frame[text].dtype not in (pl.String, pl.Categorical, pl.Enum):
@@ -162,7 +160,7 @@ class Texts:
         )
         data, stream = dataset_of(table), TableStream(table)
         order = data.read(0, len(data.periods)).y.astype(np.int64)
-        sizes, known = np.diff(stream.train_bounds + stream.test_bounds), about(stream)
+        sizes, known = np.diff(stream.train_bounds + stream.test_bounds), stream_tags(stream)
         self._examples = TextExamples(
             texts.gather(order).to_list(),
             None if labels is None else labels[order],
@@ -188,10 +186,10 @@ class Texts:
         self.classes = [str(c).removesuffix(".0") if numeric else str(c) for c in classes]
         return class_codes(values.fill_null(classes[0]), classes), present
 
-    def _about(self) -> About:
-        return self._known
+    def __retadapt_tags__(self) -> StreamTags:
+        return replace(self._known, usual_learner="mlp")
 
-    def _content(self) -> object:
+    def __retadapt_content__(self) -> object:
         return self._examples, self.lengths
 
 

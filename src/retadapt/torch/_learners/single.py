@@ -16,7 +16,6 @@ from retadapt._learners.seeding import global_seed
 from retadapt.torch._learners.forecast import Forecast
 from retadapt.torch._learners.heads import Head, Loss, head_of, loss_for
 from retadapt.torch._learners.models import Adapter, evaluating
-from retadapt.torch._learners.penalties import PENALTIES
 from retadapt.torch._learners.recipe import (
     PRECISIONS,
     Recipe,
@@ -31,17 +30,15 @@ from retadapt.torch._streams.inputs import Inputs, rows_of
 
 
 def brings_a_method(plan: Plan) -> bool:
-    return bool(plan._penalty) or plan._observe
+    return plan.method is not None or plan.observe
 
 
 def _agents_methods(plan: Plan) -> list[Method]:
-    if plan._penalty:
-        kind, strength = plan._penalty
-        return [PENALTIES[kind](strength)]
-    return [Forecast(plan._forecaster)] if plan._observe else []
+    methods = [plan.method()] if plan.method else []
+    return [*methods, Forecast(plan.forecaster)] if plan.observe else methods
 
 
-class Solo:
+class Single:
     """Drives a `Trainer` for the session, as a stack of one seed."""
 
     def __init__(
