@@ -1,20 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test bench avalanche
+.PHONY: demo lint test quick bench avalanche
 
 # Starts afresh, so that the demo always shows a whole run.
 demo: .venv/.core
 	@rm -rf runs/demo
-	@$(BIN)/retadapt compare flights --out runs/demo
+	@printf '\n$$ retadapt backtest flights\n'
+	@$(BIN)/retadapt backtest flights --out runs/demo/backtest
+	@printf '\n$$ retadapt compare flights\n'
+	@$(BIN)/retadapt compare flights --out runs/demo/compare
 
-test: .venv/.everything
+lint: .venv/.everything
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test: lint
+	$(PYTEST)
+
+# For work in progress. tests/conftest.py says which tests count as slow.
+quick: lint
+	$(PYTEST) -m "not slow"
 
 bench: .venv/.everything
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -15,6 +15,25 @@ settings.register_profile(
 settings.load_profile("seeded")
 os.environ["MPLBACKEND"] = "agg"
 
+# Tests that install, start processes or train networks. Others carry the marker themselves.
+SLOW = (
+    "tests/control/",
+    "tests/networks/",
+    "tests/reproduce/",
+    "tests/adapter/test_conformance.py",
+    "tests/diagnose/test_features.py",
+    "tests/project/test_install.py",
+    "tests/runs/test_cluster.py",
+    "tests/runs/test_resuming.py",
+    "tests/runs/test_workers.py",
+    "tests/studies/test_experiments.py",
+)
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.startswith(SLOW):
+        item.add_marker(pytest.mark.slow)
+
 
 def _forbid_skip(report):
     if report.skipped and os.environ.get("RETADAPT_NO_SKIPS"):

@@ -130,7 +130,7 @@ if _typing.TYPE_CHECKING:
     from retadapt._tables.table import Table
 else:
 
-    def __getattr__(name: str) -> _typing.Any:
+    def __getattr__(name: str) -> object:
         if name in ("theory", "torch", "rl"):
             return _importlib.import_module(f"retadapt.{name}")
         if name not in _HOMES:

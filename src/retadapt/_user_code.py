@@ -48,7 +48,7 @@ def _module(name: str) -> ModuleType:
     return module
 
 
-def call_factory(reference: str, **arguments: Any) -> Any:
+def call_factory(reference: str, **arguments: object) -> Any:
     factory = import_object(reference)
     try:
         return factory(**arguments) if callable(factory) else factory
@@ -56,7 +56,7 @@ def call_factory(reference: str, **arguments: Any) -> Any:
         raise InputError(f"Calling {reference} raised {type(error).__name__}: {error}") from error
 
 
-def describe(thing: Any) -> Any:
+def describe(thing: object) -> Any:
     """Settings fit for JSON, the same from one process to the next."""
     if thing is None or isinstance(thing, (bool, int, float, str)):
         return thing

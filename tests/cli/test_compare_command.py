@@ -1,10 +1,15 @@
 import gzip
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 from support import STUDIES, WEEKLY, cli, cli_json, drifting_frame, refusal, run_program
+
+import retadapt as ra
+from retadapt._agents.registry import AGENTS, spelling
+from retadapt._studies import catalogue
 
 QUICK = ["--durations", "2,9", "--seeds", 2]
 
@@ -67,6 +72,20 @@ def test_report_draws_a_saved_run_again(tmp_path):
     (tmp_path / "report.html").unlink()
     assert cli("report", tmp_path).stdout == first.stdout
     assert (tmp_path / "report.html").read_text() == page
+
+
+def test_help_and_list_give_every_registered_name():
+    listed = cli_json("list")
+    assert listed["stream_kinds"].keys() == catalogue.STREAM_KINDS.keys()
+    words = {
+        name: set(re.findall(r"[\w:-]*\w", cli(name, "--help").stdout))
+        for name in ("compare", "backtest")
+    }
+    agents = {name for name in listed["agents"] if "+" not in name}
+    assert agents | listed["streams"].keys() <= words["compare"]
+    assert listed["learners"].keys() - {"hf"} <= words["compare"] | words["backtest"]
+    for name in AGENTS:
+        assert ra.Agent(spelling(name, example=True)).name == spelling(name, example=True)
 
 
 def test_list_names_what_can_be_typed():

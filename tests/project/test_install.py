@@ -13,10 +13,9 @@ import pytest
 from support import ROOT
 
 NEEDED = [
-    "retadapt/py.typed",
-    "retadapt/_data/flights.csv.gz",
-    "retadapt/_data/README.md",
-    "retadapt/_results/report.html",
+    str(file.relative_to(ROOT / "src"))
+    for file in (ROOT / "src/retadapt").rglob("*")
+    if file.is_file() and "__pycache__" not in file.parts
 ]
 _DROP_CAPABILITY, _OVERRIDE_PERMISSIONS = 24, 1
 
@@ -45,7 +44,8 @@ def built(tmp_path_factory):
     return next(folder.glob("*.whl")), next(folder.glob("*.tar.gz"))
 
 
-def test_both_packages_hold_the_data_the_template_and_the_types(built):
+def test_both_packages_hold_every_module_data_file_and_template(built):
+    assert {"retadapt/py.typed", "retadapt/_data/flights.csv.gz"} <= set(NEEDED)
     with zipfile.ZipFile(built[0]) as wheel, tarfile.open(built[1]) as source:
         assert set(NEEDED) <= set(wheel.namelist())
         held = {name.partition("/")[2] for name in source.getnames()}

@@ -12,7 +12,10 @@ from support import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXTRAS = {
     "networks": "torch",
+    "images": "torch",
+    "pretrained": "transformers",
     "der": "torch",
+    "own_forecast": "torch",
     "control": "stable_baselines3",
     "own_environment": "stable_baselines3",
 }
@@ -41,6 +44,7 @@ def run(kind, file, folder):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if RUNNERS.keys() & dict(blocks(page))],
@@ -57,6 +61,7 @@ def test_a_pages_examples_run(page, tmp_path):
             printed = run(kind, file, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "example", sorted((ROOT / "examples").glob("*.py")), ids=lambda file: file.stem
 )

@@ -1,7 +1,8 @@
 import json
+import re
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import cli_json, drifting_frame, refusal
 
@@ -122,13 +123,31 @@ def test_a_misspelt_key_gets_the_nearest(study, stream, key, typed):
     assert f"key {typed!r}. Did you mean {key!r}" in refusal("compare", study)
 
 
+def edited(lines, random):
+    """As a person might leave it: one number changed, or one optional key left out."""
+    lines = list(lines)
+    at = random.choice([n for n, line in enumerate(lines) if re.search(r" = [\d.]+$", line)])
+    key, value = lines[at].split(" = ")
+    other = random.choice(["0.02", "0.005"] if "." in value else ["2", "3", "4"])
+    dropped = key not in ("tasks", "seeds", "cycle") and random.random() < 0.2
+    lines[at] = "" if dropped else f"{key} = {other}"
+    return lines
+
+
 @pytest.mark.slow
-@many
-@given(st.sampled_from(STUDIES + WITH_NETWORKS), st.data(), st.none() | values)
-def test_any_value_for_any_key(study, parts, data, value):
+@mostly_read
+# Odd values are nearly always refused, so as many examples again are sound edits.
+@settings(max_examples=2 * many.max_examples)
+@given(
+    st.sampled_from(STUDIES + WITH_NETWORKS), st.randoms(use_true_random=True), st.none() | values
+)
+def test_any_value_for_any_key(study, parts, random, value):
     lines = lines_of(*parts)
-    line = data.draw(st.sampled_from(lines))
-    lines[lines.index(line)] = f"{line.split()[0].strip('[]')} = {value}" if value else ""
+    if random.random() < 0.5:
+        lines = edited(lines, random)
+    else:
+        at = random.randrange(len(lines))
+        lines[at] = f"{lines[at].split()[0].strip('[]')} = {value}" if value else ""
     run_or_refuse(study, "\n".join(lines).encode())
 
 
@@ -159,8 +178,16 @@ def test_only_a_value_of_the_wrong_type_is_blamed_on_the_study(study, monkeypatc
 
 
 @pytest.mark.slow
-@many
-@given(st.sampled_from(STUDIES), st.integers(0, 500), st.integers(0, 30), st.binary(max_size=2))
-def test_damaged_text(study, parts, at, length, noise):
+@mostly_read
+@settings(max_examples=3 * many.max_examples)
+@given(st.sampled_from(STUDIES), st.randoms(use_true_random=True), st.binary(max_size=2))
+def test_damaged_text(study, parts, random, noise):
+    """The damage falls anywhere, or in a comment of a study that has been edited."""
     content = "\n".join(lines_of(*parts)).encode()
+    at, length = random.randrange(len(content)), random.randrange(31)
+    if random.random() < 0.67:
+        lines = edited(lines_of(*parts), random)
+        lines[random.randrange(len(lines))] += "  # as before"
+        content = "\n".join(lines).encode()
+        at, length = content.index(b"before"), length % 7
     run_or_refuse(study, content[:at] + noise + content[at + length :])

@@ -3,6 +3,12 @@
 Each example is a sound table with a few odd things in it, so that most get past the first check.
 """
 
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
 from contextlib import suppress
 
 import numpy as np
@@ -17,7 +23,7 @@ import retadapt as ra
 from retadapt._errors import InputError
 from retadapt._tables.periods import Span
 from retadapt._tables.table import dataset_of
-from tests.tables.formats import FORMATS
+from tests.tables.formats import CLEAN, FORMATS, zipped
 from tests.tables.fuzzing import many, mostly_read, refusable
 from tests.tables.spelling import all_rows, as_csv, cells, save
 
@@ -147,6 +153,30 @@ def damaged(content, random, changes):
 def test_damaged_files(folder, content, random, changes):
     """Most of these formats have checksums, so here a refusal is the usual right answer."""
     read_or_refuse(save(folder, damaged(content, random, changes)), time="when")
+
+
+def with_a_changed_digit(content, random):
+    at = random.choice([found.start() for found in re.finditer(rb"\d", content)])
+    return content[:at] + random.choice(b"0123456789.-e<").to_bytes() + content[at + 1 :]
+
+
+@mostly_read
+@many
+@given(
+    st.sampled_from(["gzip", "bzip2", "xz", "zip", "workbook"]), st.randoms(use_true_random=True)
+)
+def test_damage_inside_a_sound_container(folder, kind, random):
+    """The checksums hold, so the damage reaches the readers behind them."""
+    if kind == "workbook":
+        with zipfile.ZipFile(io.BytesIO(FORMATS[kind])) as book:
+            members = {name: book.read(name) for name in book.namelist()}
+        sheet = "xl/worksheets/sheet1.xml"
+        content = zipped(members | {sheet: with_a_changed_digit(members[sheet], random)})
+    else:
+        pack = {"gzip": gzip.compress, "bzip2": bz2.compress, "xz": lzma.compress}.get(kind)
+        inner = with_a_changed_digit(CLEAN, random)
+        content = pack(inner) if pack else zipped({"sales.csv": inner})
+    read_or_refuse(save(folder, content), time="when")
 
 
 @mostly_read

@@ -3,16 +3,20 @@
 import io
 import json
 import sys
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import retadapt as ra
+from retadapt._agents.registry import AGENTS, spelling
 from retadapt._cli import shell
 from retadapt._cli.backtest import backtest
 from retadapt._cli.options import Jobs, Json, Out, Scheduler, number_list, option, reads_a_table
 from retadapt._errors import command_line
 from retadapt._studies import catalogue
+
+if TYPE_CHECKING:
+    from retadapt._results.result import Result
 
 app = typer.Typer(
     help="When data drift, should a model retain its past or adapt?",
@@ -22,18 +26,23 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+_LEARNERS = ", ".join(f"{name}:NAME" if name == "hf" else name for name in catalogue.LEARNERS)
 Source = Annotated[
     str,
     typer.Argument(
-        metavar="SOURCE", help="A table, a study (.toml), or a built-in such as flights."
+        metavar="SOURCE",
+        help=f"A table, a study (.toml), or a built-in: {', '.join(catalogue.BUILT_IN)}.",
     ),
 ]
 Agents = Annotated[
-    str | None, option("Such as jtl,window:4,decay:2. See 'retadapt list'.", "A,B,…")
+    str | None, option(f"Any of {', '.join(map(spelling, AGENTS))}. See 'retadapt list'.", "A,B,…")
 ]
 Dataset = Annotated[
     str | None,
-    option("For image streams: digits, fashion-mnist, or a folder of IDX or CIFAR files.", "NAME"),
+    option(
+        f"For image streams: {', '.join(catalogue.DATASETS)}, or a folder of IDX or CIFAR files.",
+        "NAME",
+    ),
 ]
 
 
@@ -58,14 +67,12 @@ def _top(
 @reads_a_table
 def compare(
     source: Source,
-    table: dict[str, Any],
+    table: dict[str, object],
     agents: Agents = None,
     baseline: Annotated[
         str | None, option("What the others are measured against; itl by default.", "AGENT")
     ] = None,
-    learner: Annotated[
-        str | None, option("One from 'retadapt list', hf:NAME, or module:factory.", "NAME")
-    ] = None,
+    learner: Annotated[str | None, option(f"{_LEARNERS}, or module:factory.", "NAME")] = None,
     durations: Annotated[str | None, option("Updates in a task of usual length.", "N,N,…")] = None,
     step_size: Annotated[
         str | None, option("Given several, each agent and duration gets its best.", "X,…")
@@ -107,7 +114,7 @@ def compare(
 ) -> None:
     """Learn each task in turn: who wins at which duration, and why."""
 
-    def call() -> Any:
+    def call() -> "ra.CompareResult":
         from retadapt._studies.study import open_study
 
         return ra.compare(
@@ -141,7 +148,7 @@ app.command()(backtest)
 @reads_a_table
 def diagnose(
     source: Source,
-    table: dict[str, Any],
+    table: dict[str, object],
     dataset: Dataset = None,
     pretrained: Annotated[
         str | None, option("For images and texts: the model whose features are used.", "hf:NAME")
@@ -151,7 +158,7 @@ def diagnose(
 ) -> None:
     """How does this stream drift? Takes seconds, with no training run."""
 
-    def call() -> Any:
+    def call() -> "ra.DiagnoseResult":
         from retadapt._studies.study import open_study
 
         return ra.diagnose(open_study(source, table, dataset), out=out, pretrained=pretrained)
@@ -189,7 +196,7 @@ def report(
 ) -> None:
     """Draw a saved run again."""
 
-    def call() -> Any:
+    def call() -> "Result":
         from retadapt._load import redraw
 
         return redraw(folder)
@@ -199,7 +206,7 @@ def report(
 
 @app.command("list")
 def list_names(as_json: Json = False) -> None:
-    """Agents, learners, built-in streams and claims."""
+    """Agents, learners, built-in streams, the kinds of stream in a study, and claims."""
     with shell.guarded():
         _print_names(catalogue.sections(), as_json)
 
@@ -210,7 +217,7 @@ def _print_names(sections: dict[str, dict[str, str]], as_json: bool) -> None:
         return
     for title, entries in sections.items():
         print(
-            title.capitalize(),
+            title.capitalize().replace("_", " "),
             *(f"  {name:<18} {text}" for name, text in entries.items()),
             "",
             sep="\n",

@@ -10,7 +10,7 @@ import typer
 from retadapt._errors import InputError
 
 
-def option(help: str, metavar: str, panel: str | None = None, *names: str) -> Any:
+def option(help: str, metavar: str, panel: str | None = None, *names: str) -> object:
     return typer.Option(
         *names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False
     )

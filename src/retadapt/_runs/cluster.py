@@ -6,10 +6,10 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, nullcontext, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
-from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
+from distributed import Client, Future, KilledWorker, WorkerPlugin, as_completed, get_worker
 from threadpoolctl import threadpool_limits
 
 from retadapt._errors import InputError
@@ -17,6 +17,9 @@ from retadapt._runs.packing import packed
 from retadapt._runs.progress import announce
 from retadapt._version import __version__
 
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Done = TypeVar("Done")
 _PREFIX = "retadapt:"
 _CONNECT_SECONDS = 10
 # A worker's threads share the global random state, so jobs that use it take turns.
@@ -29,7 +32,7 @@ class _Shared(WorkerPlugin):
     def __init__(self, content: bytes) -> None:
         self._content, self._version = content, __version__
 
-    def open(self) -> Any:
+    def open(self) -> object:
         if self._version != __version__:
             raise InputError(
                 f"A worker has retadapt {__version__}, and this is {self._version}. "
@@ -44,8 +47,10 @@ class _Shared(WorkerPlugin):
 class Cluster:
     """`scheduler` is an address, or a `Client`, which is left open."""
 
-    def __init__(self, scheduler: Any, shared: Any, threads: bool, stack: ExitStack) -> None:
-        self._client: Any = (
+    def __init__(
+        self, scheduler: str | Client, shared: object, threads: bool, stack: ExitStack
+    ) -> None:
+        self._client: Client = (
             scheduler if isinstance(scheduler, Client) else _connect(scheduler, stack)
         )
         self._name, self._threads = f"{_PREFIX}{self._client.id} {uuid.uuid4().hex}", threads
@@ -59,10 +64,10 @@ class Cluster:
             raise _lacking(error) from error
 
     def run(
-        self, job: Callable[[Any, Any], Any], items: Sequence[Any]
-    ) -> Iterator[tuple[int, Any]]:
+        self, job: Callable[[Shared, Item], Done], items: Sequence[Item]
+    ) -> Iterator[tuple[int, Done]]:
         """The scheduler runs a lost worker's jobs again, on the others."""
-        futures: dict[Any, int] = {}
+        futures: dict[Future[Done], int] = {}
         try:
             for index, item in enumerate(items):
                 arguments = (self._name, self._threads, packed((job, item)))
@@ -102,7 +107,7 @@ class Cluster:
             self._client.unregister_worker_plugin(name)
 
 
-def workers_see(scheduler: Any, files: Sequence[str]) -> bool:
+def workers_see(scheduler: str | Client, files: Sequence[str]) -> bool:
     """Whether every worker has these files under the same paths, and of the same sizes."""
     with ExitStack() as stack:
         client = scheduler if isinstance(scheduler, Client) else _connect(scheduler, stack)
@@ -114,7 +119,7 @@ def _sizes(files: Sequence[str]) -> list[int | None]:
     return [os.path.getsize(file) if os.access(file, os.R_OK) else None for file in files]
 
 
-def _connect(address: Any, stack: ExitStack) -> Any:
+def _connect(address: str, stack: ExitStack) -> Client:
     if isinstance(address, str) and not address.strip():  # Dask would start a cluster of its own.
         raise InputError(
             "The scheduler's address is empty. Give one, such as tcp://127.0.0.1:8786."

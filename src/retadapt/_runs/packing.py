@@ -1,13 +1,11 @@
 """Turns a run into bytes for other processes. These never reach a disk."""
 
-from typing import Any
-
 import cloudpickle
 
 from retadapt._errors import InputError
 
 
-def packed(thing: Any) -> bytes:
+def packed(thing: object) -> bytes:
     try:
         return bytes(cloudpickle.dumps(thing))
     except Exception as error:

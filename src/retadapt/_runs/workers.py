@@ -5,10 +5,17 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, ThreadPoolExecutor, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
 from contextlib import ExitStack
 from itertools import islice
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 import cloudpickle
 from joblib import cpu_count
@@ -18,9 +25,14 @@ from threadpoolctl import threadpool_limits
 from retadapt._errors import InputError, import_extra, whole
 from retadapt._runs.packing import packed
 
-Job = Callable[[Any, Any], Any]
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from retadapt._runs.cluster import Cluster
+
+Done = TypeVar("Done")
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-_shared_in_worker: Any = None
+_shared_in_worker: object = None
 
 
 class Workers:
@@ -32,17 +44,18 @@ class Workers:
 
     def __init__(
         self,
-        shared: Any,
+        shared: object,
         jobs: int | None,
         threads: bool,
-        scheduler: Any = None,
+        scheduler: object = None,
         brief: bool = False,
     ) -> None:
         self._shared, self._threads, self._scheduler = shared, threads, scheduler
         self._jobs = cpu_count() if jobs in (None, -1) else whole("jobs", jobs, 1, 4096)
         self._jobs = 1 if brief else self._jobs
         self._stack = ExitStack()
-        self._pool: Any = None
+        self._pool: Executor | None = None
+        self._cluster: Cluster | None = None
 
     def __enter__(self) -> Self:
         self._stack.enter_context(threadpool_limits(1))
@@ -51,27 +64,25 @@ class Workers:
     def __exit__(self, *error: object) -> None:
         self._stack.close()
 
-    def run(self, job: Job, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    def run(self, job: Callable[..., Done], items: Sequence[object]) -> Iterator[tuple[int, Done]]:
         """The position of each item and its result, as they finish."""
         if self._scheduler is not None and items:
-            self._pool = self._pool or self._join()
-            yield from self._pool.run(job, items)
+            self._cluster = self._cluster or self._join(self._scheduler)
+            yield from self._cluster.run(job, items)
             return
         if self._jobs == 1 or len(items) < 2:
             yield from enumerate(job(self._shared, item) for item in items)
             return
         pool = self._pool = self._pool or self._start()
-        waiting, futures = enumerate(items), dict[Any, int]()
+        waiting, futures = enumerate(items), dict[Future[Done], int]()
         try:
             while True:
                 # Few are handed over at once: loky raises if it is stopped with a backlog.
                 for index, item in islice(waiting, 2 * self._jobs - len(futures)):
-                    call = (
-                        (job, self._shared, item)
-                        if self._threads
-                        else (_in_worker, job, packed(item))
-                    )
-                    futures[pool.submit(*call)] = index
+                    if self._threads:
+                        futures[pool.submit(job, self._shared, item)] = index
+                    else:
+                        futures[pool.submit(_in_worker, job, packed(item))] = index
                 if not futures:
                     return
                 for future in wait(futures, return_when=FIRST_COMPLETED).done:
@@ -82,34 +93,37 @@ class Workers:
                 "shows the cause."
             ) from error
 
-    def _join(self) -> Any:
+    def _join(self, scheduler: object) -> "Cluster":
         import_extra("distributed", "dask")
         from retadapt._runs.cluster import Cluster
 
-        return Cluster(self._scheduler, self._shared, self._threads, self._stack)
+        return Cluster(cast("str | Client", scheduler), self._shared, self._threads, self._stack)
 
-    def _start(self) -> Any:
+    def _start(self) -> Executor:
         if self._threads:
             threads = ThreadPoolExecutor(self._jobs)
             self._stack.callback(threads.shutdown, wait=False, cancel_futures=True)
             return threads
+        # joblib's Parallel has one pool for the whole program, and no way to stop it. Its workers
+        # would hold the table for minutes after the run, and the user's own Parallel would replace
+        # them. So this is a pool of our own, from the library that joblib carries.
         processes = ProcessPoolExecutor(
             self._jobs,
             initializer=_start_worker,
             initargs=(packed(self._shared), os.getpid()),
             env=_ONE_THREAD,
         )
-        self._stack.callback(_stop, processes)
+        self._stack.callback(_stop, processes, set(threading.enumerate()))
         return processes
 
 
-def _stop(processes: ProcessPoolExecutor) -> None:
+def _stop(processes: ProcessPoolExecutor, earlier: set[threading.Thread]) -> None:
     # loky does not wait for the thread that feeds its workers, which frees semaphores as it ends.
     # A program that exits meanwhile prints warnings of a leak.
-    feeder = getattr(getattr(processes, "_call_queue", None), "_thread", None)
     processes.shutdown(kill_workers=True)
-    if feeder is not None:
-        feeder.join(timeout=2)
+    for thread in set(threading.enumerate()) - earlier:
+        if thread.name == "QueueFeederThread":
+            thread.join(timeout=2)
 
 
 def _start_worker(shared: bytes, parent: int) -> None:
@@ -125,5 +139,5 @@ def _start_worker(shared: bytes, parent: int) -> None:
     _shared_in_worker = cloudpickle.loads(shared)
 
 
-def _in_worker(job: Job, item: bytes) -> Any:
+def _in_worker(job: Callable[..., Done], item: bytes) -> Done:
     return job(_shared_in_worker, cloudpickle.loads(item))

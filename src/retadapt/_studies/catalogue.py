@@ -1,23 +1,8 @@
 """Everything that has a name on the command line. Nothing heavy is imported until it is used."""
 
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
-AGENTS = {
-    "itl": "the current task only, from scratch (the paper's baseline)",
-    "warm": "the current task only, from the last task's parameters",
-    "window:W": "the last W tasks, or a span such as window:52w",
-    "decay:H": "all history, with a half-life of H tasks or a span",
-    "jtl": "all history",
-    "predictive": "what a model of the drift expects next, with nothing to tune",
-    "replay:S": "a share S of samples from the current task, the rest from all before it",
-    "reservoir:M": "half from the current task, half from M kept examples; also reservoir:M:S",
-    "ewc:L": "for networks: the current task, with elastic weight consolidation of strength L",
-    "l2init:L": "for networks: the current task, with a pull of strength L to the first weights",
-    "…+reset": "any of these, with fresh parameters for each task",
-    "…+shrink": "any of these, with shrink-and-perturb before each task",
-    "…+time": "backtest: any fixed memory, with the period's place in time as a feature",
-    "…+correct": "backtest: any fixed memory, with a correction refitted each period",
-}
+from retadapt._agents.registry import AGENTS, SUFFIXES, spelling
 
 # Each kind's constructor, and what it is.
 LEARNERS = {
@@ -39,30 +24,29 @@ LEARNERS = {
     "dqn": ("retadapt:DQN", "compiled deep Q-learning, on cartpole"),
     "sb3": ("retadapt.rl:SB3", "Stable-Baselines3's DQN or SAC, on environments (extra rl)"),
 }
+
+
+class Model(NamedTuple):
+    """A backtest's model: our own for one `task`, or scikit-learn's `ensemble` with `options`."""
+
+    text: str
+    task: str | None = None
+    ensemble: str | None = None
+    options: tuple[tuple[str, int], ...] = ()
+
+
 MODELS = {
-    "ridge": "ridge regression, the default for a number",
-    "logistic": "logistic regression, the default for classes",
-    "boosting": "scikit-learn's histogram gradient boosting",
-    "forest": "scikit-learn's random forest",
-}
-STREAM_KINDS = {
-    "quadratic": "retadapt:Quadratic",
-    "drift": "retadapt:Drift",
-    "deep-linear": "retadapt:Teacher",
-    "table": "retadapt:Table",
-    "rotated": "retadapt.torch:Rotated",
-    "permuted": "retadapt.torch:Permuted",
-    "swapped": "retadapt.torch:Swapped",
-    "split": "retadapt.torch:Split",
-    "shuffled": "retadapt.torch:Shuffled",
-    "folders": "retadapt.torch:Folders",
-    "clear": "retadapt.torch:Clear",
-    "collection": "retadapt.torch:Collection",
-    "texts": "retadapt.torch:Texts",
-    "cartpole": "retadapt:CartPole",
-    "pendulum": "retadapt.rl:pendulum",
-    "environment": "retadapt.rl:drift",
-    "mt10": "retadapt.rl:mt10",
+    "ridge": Model("ridge regression, the default for a number", "regression"),
+    "logistic": Model("logistic regression, the default for classes", "classification"),
+    "boosting": Model(
+        "scikit-learn's histogram gradient boosting",
+        ensemble="HistGradientBoosting",
+        # Early stopping would hold out random rows, and only once a memory passes 10,000.
+        options=(("early_stopping", False),),
+    ),
+    "forest": Model(
+        "scikit-learn's random forest", ensemble="RandomForest", options=(("min_samples_leaf", 5),)
+    ),
 }
 DATASETS = ("digits", "fashion-mnist")
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
@@ -81,67 +65,87 @@ FLIGHTS_CREDIT = (
 )
 
 
-def _drifting(**drift: float) -> dict[str, object]:
+class Stream(NamedTuple):
+    """With a `constructor`, the name is a `kind` in study files. With a `study`, it runs as it is.
+
+    A built-in study that has no [stream] table is that kind, with its defaults.
+    """
+
+    text: str
+    constructor: str | None = None
+    study: dict[str, object] | None = None
+
+
+def _drifting(text: str, durations: list[int] | None = None, **drift: float) -> Stream:
     spectrum = [1.0, 0.7, 0.5, 0.35, 0.25, 0.2, 0.15, 0.1]
-    return {
-        "stream": {
-            "kind": "drift",
-            "tasks": 40,
-            "spectrum": spectrum,
-            "start_std": 1.0,
-            "noise_std": 0.5,
-            **drift,
-        }
-    }
+    keys = {"kind": "drift", "tasks": 40, "spectrum": spectrum, "start_std": 1.0, "noise_std": 0.5}
+    return Stream(text, study={"stream": keys | drift, "durations": durations})
 
 
-# Each built-in stream is a study.
-BUILT_IN: dict[str, tuple[dict[str, object], str]] = {
-    "flights": ({}, "air time of New York's flights in 2013, by week (US BTS, nycflights13, CC0)"),
-    "bounded": (_drifting(jitter_std=0.3), "optima that jitter around a fixed point"),
-    "diffusive": (_drifting(walk_std=0.1), "optima on a random walk"),
-    "linear": (_drifting(trend=0.03), "optima on a steady trend"),
-    "periodic": (_drifting(cycle_std=0.3, cycle=4), "optima that repeat every four tasks"),
-    "scarce": (
-        _drifting(walk_std=0.1, samples=20) | {"durations": [10, 30, 100, 300, 1000, 3000]},
+def _control(*durations: int) -> dict[str, object]:
+    learner = {"kind": "sb3", "settle_updates": 4000}
+    return {"agents": "jtl", "durations": list(durations), "seeds": 2, "learner": learner}
+
+
+STREAMS = {
+    "flights": Stream(
+        "air time of New York's flights in 2013, by week (US BTS, nycflights13, CC0)", study={}
+    ),
+    "bounded": _drifting("optima that jitter around a fixed point", jitter_std=0.3),
+    "diffusive": _drifting("optima on a random walk", walk_std=0.1),
+    "linear": _drifting("optima on a steady trend", trend=0.03),
+    "periodic": _drifting("optima that repeat every four tasks", cycle_std=0.3, cycle=4),
+    "scarce": _drifting(
         "a random walk with only 20 examples a task, on which a window wins",
+        [10, 30, 100, 300, 1000, 3000],
+        walk_std=0.1,
+        samples=20,
     ),
-    "deep-linear": (
-        {"stream": {"kind": "deep-linear"}},
+    "quadratic": Stream("quadratic tasks whose optima you list", "retadapt:Quadratic"),
+    "drift": Stream("quadratic tasks whose optima drift at random", "retadapt:Drift"),
+    "deep-linear": Stream(
         "a teacher that drifts, and a deep linear student: --learner mup or ntk",
+        "retadapt:Teacher",
+        {},
     ),
-    "rotated": ({"stream": {"kind": "rotated"}}, "images that turn by 10° a task (extra torch)"),
-    "permuted": ({"stream": {"kind": "permuted"}}, "images with a shuffled box (extra torch)"),
-    "swapped": ({"stream": {"kind": "swapped"}}, "images whose labels swap in pairs (extra torch)"),
-    "split": ({"stream": {"kind": "split"}}, "images of two new classes a task (extra torch)"),
-    "shuffled": (
-        {"stream": {"kind": "shuffled"}},
-        "images whose labels are shuffled afresh (extra torch)",
+    "table": Stream("a table of your own, cut into periods", "retadapt:Table"),
+    "rotated": Stream("images that turn by 10° a task (extra torch)", "retadapt.torch:Rotated", {}),
+    "permuted": Stream("images with a shuffled box (extra torch)", "retadapt.torch:Permuted", {}),
+    "swapped": Stream(
+        "images whose labels swap in pairs (extra torch)", "retadapt.torch:Swapped", {}
     ),
-    "cartpole": (
-        {"stream": {"kind": "cartpole"}},
-        "a pole to balance, seen 30° further round a task",
+    "split": Stream("images of two new classes a task (extra torch)", "retadapt.torch:Split", {}),
+    "shuffled": Stream(
+        "images whose labels are shuffled afresh (extra torch)", "retadapt.torch:Shuffled", {}
     ),
-    "pendulum": (
-        {
-            "stream": {"kind": "pendulum"},
-            "agents": "jtl",
-            "durations": [500, 2000],
-            "seeds": 2,
-            "learner": {"kind": "sb3", "settle_updates": 4000},
-        },
+    "folders": Stream(
+        "your own images, as period/class/file (extra torch)", "retadapt.torch:Folders"
+    ),
+    "clear": Stream(
+        "the CLEAR benchmark's images, from a folder (extra torch)", "retadapt.torch:Clear"
+    ),
+    "collection": Stream(
+        "several image data sets, one a task (extra torch)", "retadapt.torch:Collection"
+    ),
+    "texts": Stream("your own texts, cut into periods (extra hf)", "retadapt.torch:Texts"),
+    "cartpole": Stream("a pole to balance, seen 30° further round a task", "retadapt:CartPole", {}),
+    "pendulum": Stream(
         "a pendulum to swing up as gravity grows; takes minutes (extra rl)",
+        "retadapt.rl:pendulum",
+        _control(500, 2000),
     ),
-    "mt10": (
-        {
-            "stream": {"kind": "mt10"},
-            "agents": "jtl",
-            "durations": [2000],
-            "seeds": 2,
-            "learner": {"kind": "sb3", "settle_updates": 4000},
-        },
+    "environment": Stream("a Gymnasium environment that drifts (extra rl)", "retadapt.rl:drift"),
+    "mt10": Stream(
         "Meta-World's ten manipulation tasks; takes hours (extra metaworld)",
+        "retadapt.rl:mt10",
+        _control(2000),
     ),
+}
+STREAM_KINDS = {name: stream.constructor for name, stream in STREAMS.items() if stream.constructor}
+BUILT_IN = {
+    name: {"stream": {"kind": name}, **stream.study}
+    for name, stream in STREAMS.items()
+    if stream.study is not None
 }
 
 # Each claim's statement and source. Its place in the list is its number, so new ones go last.
@@ -175,9 +179,11 @@ CLAIMS = {
 
 def sections() -> dict[str, dict[str, str]]:
     return {
-        "agents": AGENTS,
+        "agents": {spelling(name): agent.text for name, agent in AGENTS.items()}
+        | {f"…+{name}": text for name, text in SUFFIXES.items()},
         "learners": {name: f"compare: {text}" for name, (_, text) in LEARNERS.items()}
-        | {name: f"backtest: {text}" for name, text in MODELS.items()},
-        "streams": {name: text for name, (_, text) in BUILT_IN.items()},
+        | {name: f"backtest: {model.text}" for name, model in MODELS.items()},
+        "streams": {name: STREAMS[name].text for name in BUILT_IN},
+        "stream_kinds": {name: STREAMS[name].text for name in STREAM_KINDS},
         "claims": {name: f"{statement} ({source})" for name, (statement, source) in CLAIMS.items()},
     }

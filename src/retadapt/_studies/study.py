@@ -36,7 +36,7 @@ class Study(msgspec.Struct):
 
 
 def open_study(
-    source: Any, table_options: Mapping[str, Any] | None = None, dataset: str | None = None
+    source: object, table_options: Mapping[str, object] | None = None, dataset: str | None = None
 ) -> Study:
     """`source` is a built-in's name, a study file, a path to a table or images, or a stream."""
     if isinstance(source, Study):
@@ -53,7 +53,7 @@ def open_study(
         if study.learner.get("kind") == "hf" and isinstance(study.learner.get("model"), str):
             study.learner["model"] = _model_beside(study.learner["model"], folder)
     elif name in catalogue.BUILT_IN and name != "flights":
-        study = _validate(catalogue.BUILT_IN[name][0], name)
+        study = _validate(catalogue.BUILT_IN[name], name)
     elif os.path.isdir(name) and any(Path(name).glob("*/labeled_images")):
         study = Study({"kind": "clear", "folder": os.path.abspath(name)})
     elif _holds_images(Path(name)):
@@ -125,7 +125,7 @@ def _holds_texts(path: Path) -> bool:
     return not any(TABLE_SUFFIXES & set(map(str.lower, file.suffixes)) for file in path.rglob("*"))
 
 
-def open_table(source: Any, options: Mapping[str, Any] | None = None) -> Table:
+def open_table(source: object, options: Mapping[str, object] | None = None) -> Table:
     keys: dict[str, Any] = dict(options or {})
     if isinstance(source, Table):
         return source
@@ -144,7 +144,7 @@ def open_table(source: Any, options: Mapping[str, Any] | None = None) -> Table:
     return Table(source, target=keys.pop("target", None), **keys)
 
 
-def make_learner(keys: Mapping[str, Any], kind: str | None = None) -> Any:
+def make_learner(keys: Mapping[str, object], kind: str | None = None) -> Any:
     """The learner of a study's [learner] table. Another `kind` keeps the keys that it shares."""
     keys = dict(keys)
     written = keys.pop("kind", "sgd")
@@ -153,7 +153,7 @@ def make_learner(keys: Mapping[str, Any], kind: str | None = None) -> Any:
         if ":" in kind:
             return _own_learner(kind, {})
         if str(written).lower() in references:
-            _check_keys(_resolve(references[written.lower()]), keys, "[learner]")
+            _check_keys(_resolve(references[str(written).lower()]), keys, "[learner]")
         wanted = inspect.signature(
             _resolve(references[one_of("learner", kind, references)])
         ).parameters
@@ -163,7 +163,7 @@ def make_learner(keys: Mapping[str, Any], kind: str | None = None) -> Any:
     return _construct(references, kind or written, keys, "learner")
 
 
-def _own_learner(reference: str, keys: dict[str, Any]) -> Any:
+def _own_learner(reference: str, keys: dict[str, object]) -> Any:
     """A factory of PyTorch modules stands for a `Network` of them."""
     made = call_factory(reference, **keys)
     if hasattr(made, "named_parameters"):
@@ -172,7 +172,7 @@ def _own_learner(reference: str, keys: dict[str, Any]) -> Any:
 
 
 def _construct(
-    references: Mapping[str, str], kind: object, keys: dict[str, Any], table: str
+    references: Mapping[str, str], kind: object, keys: dict[str, object], table: str
 ) -> Any:
     if isinstance(kind, str) and ":" in kind:
         return call_factory(kind, **keys)
@@ -209,7 +209,7 @@ def _resolve(reference: str) -> Callable[..., Any]:
 
 
 def _check_keys(
-    build: Callable[..., object], keys: Mapping[str, Any], table: str
+    build: Callable[..., object], keys: Mapping[str, object], table: str
 ) -> Mapping[str, inspect.Parameter]:
     parameters = {n: p for n, p in inspect.signature(build).parameters.items() if n != "source"}
     for key in keys:
@@ -218,7 +218,7 @@ def _check_keys(
     return parameters
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def _read_toml(path: Path) -> dict[str, object]:
     try:
         content = path.expanduser().read_bytes()
     except OSError as error:
@@ -233,7 +233,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
 
 
-def _validate(content: Mapping[str, Any], name: str) -> Study:
+def _validate(content: Mapping[str, object], name: str) -> Study:
     for key in content:
         if key not in Study.__struct_fields__:
             raise unknown("study key", key, Study.__struct_fields__)
