@@ -23,7 +23,11 @@ _HOMES = {
     "Exact": "_learners.exact.learner",
     "Feedback": "_backtest.policies.policy",
     "InputError": "_errors",
+    "Learner": "_learners.learner",
+    "LearnerTags": "_learners.learner",
+    "LocalLoss": "_agents.plan",
     "Member": "_backtest.policies.policy",
+    "Memory": "_agents.memories",
     "Model": "_backtest.models.estimator",
     "Outcome": "_agents.plan",
     "Past": "_backtest.policies.policy",
@@ -38,8 +42,11 @@ _HOMES = {
     "Reservoir": "_agents.baselines",
     "SGD": "_learners.sgd.learner",
     "Score": "_compare.callback",
+    "Stream": "_streams.stream",
+    "StreamTags": "_streams.stream",
     "Table": "_tables.table",
     "Teacher": "_streams.teacher",
+    "Timeline": "_agents.timeline",
     "Window": "_agents.memories",
     "backtest": "_backtest.run",
     "compare": "_compare.run",
@@ -66,7 +73,11 @@ __all__ = [
     "Exact",
     "Feedback",
     "InputError",
+    "Learner",
+    "LearnerTags",
+    "LocalLoss",
     "Member",
+    "Memory",
     "Model",
     "Outcome",
     "Past",
@@ -80,8 +91,11 @@ __all__ = [
     "ReproduceResult",
     "Reservoir",
     "Score",
+    "Stream",
+    "StreamTags",
     "Table",
     "Teacher",
+    "Timeline",
     "Window",
     "__version__",
     "backtest",
@@ -94,9 +108,10 @@ __all__ = [
 if _typing.TYPE_CHECKING:
     from retadapt._agents.agent import Agent
     from retadapt._agents.baselines import Replay, Reservoir
-    from retadapt._agents.memories import Decay, Window
-    from retadapt._agents.plan import Outcome, Plan
+    from retadapt._agents.memories import Decay, Memory, Window
+    from retadapt._agents.plan import LocalLoss, Outcome, Plan
     from retadapt._agents.predictive.memory import Predictive
+    from retadapt._agents.timeline import Timeline
     from retadapt._backtest.models.estimator import Model
     from retadapt._backtest.policies.policy import (
         Correction,
@@ -119,6 +134,7 @@ if _typing.TYPE_CHECKING:
     from retadapt._estimators import AdaptiveClassifier, AdaptiveRegressor
     from retadapt._learners.control.dqn import DQN
     from retadapt._learners.exact.learner import Exact
+    from retadapt._learners.learner import Learner, LearnerTags
     from retadapt._learners.sgd.deep_linear import DeepLinear
     from retadapt._learners.sgd.learner import SGD
     from retadapt._load import load
@@ -126,6 +142,7 @@ if _typing.TYPE_CHECKING:
     from retadapt._reproduce.run import reproduce
     from retadapt._streams.cartpole import CartPole
     from retadapt._streams.quadratic import Drift, Quadratic
+    from retadapt._streams.stream import Stream, StreamTags
     from retadapt._streams.teacher import Teacher
     from retadapt._tables.table import Table
 else:
