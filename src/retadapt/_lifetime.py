@@ -1,6 +1,6 @@
 """The loop: one agent meets every task in turn, with one learner."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, cast
 
@@ -53,7 +53,7 @@ def walk(
     seeds: tuple[int, ...],
     duration: int | None,
     observer: Observer | None = None,
-) -> Iterator[Record]:
+) -> Generator[Record, None, None]:
     """A record for each task. With no duration, every task is left to settle."""
     timeline = stream_tags(stream).timeline
     planner = planner_for(agent.memory, timeline)

@@ -31,11 +31,15 @@ def first_given(*choices: Any) -> Any:
     return next((choice for choice in choices if choice is not None), None)
 
 
-def sorted_values(name: str, given: Any, check: Callable[[object], _Value]) -> list[_Value]:
+def sorted_values(name: str, given: object, check: Callable[[object], _Value]) -> list[_Value]:
     values = sorted(
         {
             check(value)
-            for value in (given if np.iterable(given) and not isinstance(given, str) else [given])
+            for value in (
+                given
+                if isinstance(given, Iterable) and np.iterable(given) and not isinstance(given, str)
+                else [given]
+            )
         }
     )
     if not values:

@@ -3,11 +3,11 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
 
-from retadapt._agents.agent import Agent, agent_label, line_up
+from retadapt._agents.agent import Agent, AgentGiven, agent_label, line_up
 from retadapt._compare import search, tuning
 from retadapt._compare.analysis import Analysis, Run
 from retadapt._compare.callback import Callback
@@ -20,43 +20,46 @@ from retadapt._compare.choices import (
     shared_learner,
     sorted_values,
 )
+from retadapt._compare.folder import open_folder
 from retadapt._compare.record import Record, Row, Settings, Terms
 from retadapt._compare.result import CompareResult
 from retadapt._errors import InputError, whole
-from retadapt._learners.learner import LearnerTags, check_pairing, learner_tags
+from retadapt._learners.learner import AnyLearner, LearnerTags, check_pairing, learner_tags
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import announce
-from retadapt._runs.store import open_store
 from retadapt._runs.workers import Workers
 from retadapt._streams.stream import Stream, stream_tags
 from retadapt._streams.table import TableStream
-from retadapt._studies.study import open_study
+from retadapt._studies.study import Study, open_study
 from retadapt._tables.table import Table
 from retadapt._text import figure, series
 from retadapt._user_code import describe
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _WITHOUT_REPLAY = ("itl", "warm")
 _DEFAULT_AGENTS = (*_WITHOUT_REPLAY, "window:4", "jtl")
 
 
 def compare(
-    source: Any,
+    source: str | os.PathLike[str] | Table | Stream | Study,
     *,
-    agents: Any = None,
-    learner: Any = None,
+    agents: "AgentGiven | Iterable[AgentGiven] | None" = None,
+    learner: AnyLearner | str | None = None,
     durations: int | Iterable[int] | None = None,
     seeds: int | None = None,
     first_seed: int | None = None,
-    baseline: Any = None,
+    baseline: "AgentGiven | None" = None,
     step_size: float | Iterable[float] | None = None,
     batch_size: int | None = None,
     settle: bool = True,
     device: str | None = None,
     jobs: int | None = None,
-    scheduler: Any = None,
+    scheduler: "str | Client | None" = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
-    metric: str | Callable[..., Any] | None = None,
+    metric: str | Callable[..., object] | None = None,
     frozen: bool | None = None,
     score_every: int | None = None,
     callback: Callback | None = None,
@@ -153,8 +156,10 @@ def compare(
     )
     # Only a folder needs digests, and a large model or data set is slow to give one.
     digest = fingerprint if out is not None else lambda *things: None
-    fixed: dict[str, Any] = {
-        "data": {**_brief(known.settings), "digest": digest(stream)},
+    stream_digest = digest(stream)
+    data = {**_brief(known.settings), "digest": stream_digest}
+    fixed = {
+        "data": data,
         "learner": {
             "settings": describe(shared),
             "step sizes": grid,
@@ -164,12 +169,13 @@ def compare(
         "first seed": first_seed,
     }
     with (
-        open_store(out, "compare", fixed) as store,
+        open_folder(out, fixed, has_digests=True) as folder,
         Workers(stream, jobs, common.releases_gil, scheduler) as workers,
     ):
+        store = folder.store
         # A cluster's workers may not see the folder, so they leave no checkpoints in it.
-        known_by = fixed["data"]["digest"] if scheduler is None else None
-        runner = Runner(stream, workers, store, progress, known_by)
+        known_by = stream_digest if scheduler is None else None
+        runner = Runner(stream, workers, folder.cells, progress, known_by)
         lasting = first_given(durations, study.durations)
         if lasting is None:
             lasting = tuning.default_durations(runner, shared, common)
@@ -180,13 +186,14 @@ def compare(
         )
         count = whole("seeds", first_given(seeds, study.seeds, usual), 1, 10**6)
         drawn = range(first_seed, first_seed + (1 if common.exact else count))
+        digests = {a.name: digest(a.memory, a.start, a.learner) for a in lineup}
         extent = {
-            "agents": {a.name: digest(a.memory, a.start, a.learner) for a in lineup},
+            "agents": digests,
             "durations": dict.fromkeys(map(str, lasting), True),
             "seeds": len(drawn),
             "figures": dict.fromkeys(["stationary risk"] * settle, True),
         }
-        store.check_extent(extent)
+        folder.check_extent(extent, digests)
 
         trials = [
             Trial(agent, learners[agent.name], duration) for agent in lineup for duration in lasting
@@ -195,11 +202,12 @@ def compare(
             trials = tuning.choose_step_sizes(runner, trials, grid, notices)
         runs = _run_trials(runner, trials, drawn, settle, grid, callback, keep_weights)
         if out is None:
-            fixed["data"]["digest"] = _digest_of(runs.values())
+            data["digest"] = _digest_of(runs.values())
         analysis = Analysis(runs, base.name, known, drawn, common.exact)
         results = analysis.results()
         critical = analysis.critical(results)
-        if common.exact:
+        splits = all("transient" in run.records for run in runs.values())
+        if common.exact and splits and all(hasattr(t.learner, "settle") for t in trials):
             critical = search.with_exact_crossings(stream, trials, base.name, critical, settle)
         notices += _cautions(results, common, len(drawn))
         settings = Settings(
@@ -234,6 +242,7 @@ def compare(
             "the settings above"
         )
         result = CompareResult._build(asdict(record), analysis.frames(), call)
+        folder.check_results(result.to_frame("seed"))
         result._write(store)
         if store.folder:
             remove_checkpoints(store.folder)
@@ -261,7 +270,7 @@ def _metric_name(words: str) -> str:
     return words.replace("mean squared error", "mse").replace(" ", "_")
 
 
-def _brief(settings: dict[str, Any]) -> dict[str, Any]:
+def _brief(settings: dict[str, object]) -> dict[str, object]:
     """Without long lists of numbers, which the digest stands for."""
     return {key: value for key, value in settings.items() if len(str(value)) < 2000}
 

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 
 from msgspec.structs import replace
 
+from retadapt._arrays import Array
 from retadapt._compare.cells import Trial
 from retadapt._compare.record import Critical
 from retadapt._compare.tuning import lifetime
@@ -20,7 +21,7 @@ def with_exact_crossings(
     stream: Stream, trials: Sequence[Trial], baseline: str, critical: list[Critical], settle: bool
 ) -> list[Critical]:
     """Replaces interpolated crossings, unless a step size changes with the duration."""
-    steps = {(trial.agent.name, trial.learner.step_size) for trial in trials}
+    steps = {(trial.agent.name, getattr(trial.learner, "step_size", None)) for trial in trials}
     steady = {name for name, uses in Counter(name for name, _ in steps).items() if uses == 1}
     curves = {trial.agent.name: _Curve(stream, trial) for trial in trials}
 
@@ -42,11 +43,11 @@ class _Curve:
     """An agent's lifetime figures at any duration."""
 
     def __init__(self, stream: Stream, trial: Trial) -> None:
-        self._stream, self._agent, self._learner = (
-            stream,
-            trial.agent,
-            trial.learner._without_curves(),
-        )
+        # It needs SciPy and Numba, which are slow to import.
+        from retadapt._learners.exact.learner import Exact, without_curves
+
+        self._stream, self._agent, learner = stream, trial.agent, trial.learner
+        self._learner = without_curves(learner) if type(learner) is Exact else learner
         self.transient = cache(lambda duration: self._mean("transient", duration))
 
     @cached_property
@@ -62,7 +63,7 @@ def _crossing(
     baseline: Callable[[int], float],
     agent: Callable[[int], float],
     instability: float,
-    lengths: Sequence[float],
+    lengths: Sequence[float] | Array,
 ) -> tuple[int | None, float | None]:
     """The last whole duration before TE takes its final sign, and Lemma 16's limit."""
 

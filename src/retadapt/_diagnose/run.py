@@ -1,7 +1,6 @@
 """The `diagnose` function."""
 
 import os
-from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -11,13 +10,16 @@ from retadapt._errors import for_caller
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import announce
 from retadapt._runs.store import open_store
-from retadapt._streams.stream import stream_tags
-from retadapt._studies.study import open_study
+from retadapt._streams.stream import Stream, stream_tags
+from retadapt._studies.study import Study, open_study
 from retadapt._tables.table import Table, dataset_of
 
 
 def diagnose(
-    source: Any, *, out: str | os.PathLike[str] | None = None, pretrained: str | None = None
+    source: str | os.PathLike[str] | Table | Stream | Study,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    pretrained: str | None = None,
 ) -> DiagnoseResult:
     """Says how a stream drifts, from one cheap fit per period and with no training run.
 

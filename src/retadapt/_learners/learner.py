@@ -118,7 +118,9 @@ class LearnerTags:
     on_policy : bool
         It cannot learn from past tasks, so agents that replay are refused.
     exact : bool
-        It gives expected risks, so one seed is run and there are no intervals.
+        It gives expected risks, so one seed is run and there are no intervals. If it also has
+        `settle`, and gives each task's ``transient`` in `Outcome.extras`, crossings are found by
+        search and not by interpolation.
     start_matters : bool
         Where it settles depends on where it starts, so each start gets its own settling copy.
     resumable : bool

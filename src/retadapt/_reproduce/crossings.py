@@ -6,13 +6,15 @@ from itertools import pairwise
 from retadapt._compare.run import compare
 from retadapt._reproduce.evidence import Check, Line, line
 from retadapt._reproduce.tools import crossing, figures
+from retadapt._learners.learner import AnyLearner
+from retadapt._streams.stream import Stream
 
 CAPTION = "Where a line passes zero, replay stops paying. A larger shift passes it sooner."
 
 
 def falling_crossings(
-    streams: Mapping[str, object],
-    learner: object,
+    streams: Mapping[str, Stream],
+    learner: AnyLearner | str,
     durations: Sequence[int],
     seeds: int,
     jobs: int | None,

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from retadapt._agents.agent import Agent
 from retadapt._arrays import Array
 from retadapt._compare.result import CompareResult
-from retadapt._learners.exact.learner import Exact
+from retadapt._learners.exact.learner import Exact, without_curves
 from retadapt._learners.sgd.learner import SGD
 from retadapt._lifetime import run_lifetime
 from retadapt._streams.quadratic import Drift
@@ -43,7 +43,7 @@ drift = partial(Drift, spectrum=SPECTRUM, start_std=1.0, noise_std=NOISE_STD)
 
 def exact_risk(stream: Drift, agent: str, duration: int | None, learner: Exact = EXACT) -> Array:
     """Each task's ALE or, with no duration, its stationary risk."""
-    risks: Array = run_lifetime(stream, Agent(agent), learner._without_curves(), (0,), duration)[
+    risks: Array = run_lifetime(stream, Agent(agent), without_curves(learner), (0,), duration)[
         "risk"
     ][0]
     return risks

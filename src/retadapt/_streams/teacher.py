@@ -26,6 +26,8 @@ class Teacher(Drift):
         `trend`, `cycle_std` or `jitter_std` alone.
     noise_std : float or array_like, default 0.3
         The deviation of the noise on the target.
+    trend, cycle_std, cycle, jitter_std, noise, lengths, samples : optional
+        As in `Drift`.
 
     Examples
     --------

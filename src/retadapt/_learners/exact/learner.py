@@ -117,9 +117,6 @@ class Exact:
     def _points(self, updates: int) -> Array:
         return curve_points(updates)
 
-    def _without_curves(self) -> "Exact":
-        return _CurvelessExact(self.step_size, self.batch_size, self.init_std)
-
     def __retadapt_resolve__(self, stream: Quadratic | Drift) -> "Exact":
         _check_stream(stream)
         if self.step_size is not None:
@@ -171,3 +168,8 @@ def _check_stream(stream: object) -> None:
         raise InputError(
             f"The exact learner takes at most {_DRIFT_TASKS:,} drifting tasks. Use --learner sgd."
         )
+
+
+def without_curves(learner: Exact) -> Exact:
+    """The same risks, sooner."""
+    return _CurvelessExact(learner.step_size, learner.batch_size, learner.init_std)

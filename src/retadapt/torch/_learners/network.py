@@ -281,7 +281,13 @@ class MLP(NetworkLearner):
     Parameters
     ----------
     hidden : sequence of int
-        The widths of the hidden layers. The keyword arguments are those of `Network`.
+        The widths of the hidden layers.
+    optimizer, step_size, weight_decay, schedule, warmup, clip_norm, precision : optional
+        The recipe, as in `Network`.
+    batch_size, loss, method, settle_updates, device : optional
+        The training, as in `Network`.
+    metric, scores, score_every, accuracy_matrix : optional
+        The scoring, as in `Network`.
 
     Examples
     --------
@@ -328,7 +334,13 @@ class CNN(NetworkLearner):
     Parameters
     ----------
     channels : sequence of int
-        The depth of each convolution. The keyword arguments are those of `Network`.
+        The depth of each convolution.
+    optimizer, step_size, weight_decay, schedule, warmup, clip_norm, precision : optional
+        The recipe, as in `Network`.
+    batch_size, loss, method, settle_updates, device : optional
+        The training, as in `Network`.
+    metric, scores, score_every, accuracy_matrix : optional
+        The scoring, as in `Network`.
 
     Examples
     --------
@@ -362,7 +374,13 @@ class ResNet18(NetworkLearner):
         ``small`` is one 3×3 convolution, as is usual for CIFAR. ``imagenet`` is a 7×7 convolution
         and pooling, which quarter the side. ``auto`` takes the first up to 64 pixels a side.
     optimizer : str or callable
-        ``momentum`` by default. The other keyword arguments are those of `Network`.
+        ``momentum`` by default.
+    step_size, weight_decay, schedule, warmup, clip_norm, precision : optional
+        The recipe, as in `Network`.
+    batch_size, loss, method, settle_updates, device : optional
+        The training, as in `Network`.
+    metric, scores, score_every, accuracy_matrix : optional
+        The scoring, as in `Network`.
 
     Examples
     --------

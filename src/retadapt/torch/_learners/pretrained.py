@@ -50,8 +50,13 @@ class Pretrained(NetworkLearner):
         A classifier truncates texts to that many tokens, and a language model cuts them into such
         pieces. Without it, a text that is longer than the model takes is refused.
     optimizer : str or callable
-        ``adamw`` by default, with a `step_size` of 0.001 if frozen and otherwise 0.00005. The other
-        keyword arguments are those of `Network`.
+        ``adamw`` by default, with a `step_size` of 0.001 if frozen and otherwise 0.00005.
+    step_size, weight_decay, schedule, warmup, clip_norm, precision : optional
+        The recipe, as in `Network`.
+    batch_size, loss, method, settle_updates, device : optional
+        The training, as in `Network`.
+    metric, scores, score_every, accuracy_matrix : optional
+        The scoring, as in `Network`.
 
     Examples
     --------

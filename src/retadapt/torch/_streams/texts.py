@@ -58,7 +58,7 @@ class Texts:
 
     def __init__(
         self,
-        path: Any,
+        path: object,
         *,
         text: str | None = None,
         target: str | None = None,
@@ -127,7 +127,7 @@ class Texts:
 
     def _from_table(
         self,
-        source: Any,
+        source: object,
         dialect: Dialect,
         text: str,
         target: str | None,
@@ -169,7 +169,7 @@ class Texts:
             np.concatenate([held_out_mask(size) for size in sizes]),
         )
         notices += [note for note in known.notices if _ROW not in note and "feature" not in note]
-        settings = {"text": text, "target": target, "time": times, "period": str(data.periods.span)}
+        settings: dict[str, object] = {"text": text, "target": target, "time": times, "period": str(data.periods.span)}
         return replace(known, description=raw.name, settings=settings, notices=tuple(notices))
 
     def _labels(
