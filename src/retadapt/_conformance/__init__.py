@@ -1,0 +1,1 @@
+"""Checks that a memory, stream, learner, model or policy keeps its contract."""
