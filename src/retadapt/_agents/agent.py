@@ -1,14 +1,13 @@
 """An agent, and the names that stand for one."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from retadapt._agents.baselines import Replay, Reservoir, ewc, l2init
-from retadapt._agents.memories import AllHistory, Decay, Memory, Window, memory_label, memory_name
+from retadapt._agents.memories import Memory, Window, memory_label, memory_name
 from retadapt._agents.plan import PlanningMemory
-from retadapt._agents.predictive.memory import Predictive
+from retadapt._agents.registry import AGENTS, SUFFIXES, spelling
 from retadapt._agents.timeline import Timeline
 from retadapt._errors import InputError, one_of, unknown
 
@@ -23,21 +22,6 @@ STARTS = {"keep": (1.0, 0.0), "reset": (0.0, 1.0), "shrink": (0.4, 0.1)}
 _START_LABELS = {"keep": "", "reset": ", from scratch", "shrink": ", shrink and perturb"}
 
 _WHAT_IT_DOES = ("memory", "start", "learner", "time", "correct")
-
-_PRESETS: dict[str, tuple[AnyMemory, str]] = {
-    "itl": (Window(1), "reset"),
-    "warm": (Window(1), "keep"),
-    "jtl": (AllHistory(), "keep"),
-    "predictive": (Predictive(), "keep"),
-}
-_FAMILIES: dict[str, tuple[Callable[..., AnyMemory], str]] = {
-    "window": (Window, "window:4"),
-    "decay": (Decay, "decay:2"),
-    "replay": (Replay, "replay:0.5"),
-    "reservoir": (Reservoir, "reservoir:500"),
-    "ewc": (ewc, "ewc:10"),
-    "l2init": (l2init, "l2init:0.01"),
-}
 
 
 @dataclass(frozen=True, init=False)
@@ -132,17 +116,18 @@ def agent_label(agent: Agent, timeline: Timeline) -> str:
 def _parse(text: str) -> tuple[AnyMemory, str, str, list[str]]:
     """The memory, its name, the start that the name implies, and the suffixes after it."""
     stem, *suffixes = (part.strip() for part in re.split(r"\+(?!\d)", text.lower()))
-    written = [one_of("start or suffix", word, [*STARTS, "time", "correct"]) for word in suffixes]
+    written = [one_of("start or suffix", word, ["keep", *SUFFIXES]) for word in suffixes]
     if len(STARTS.keys() & written) > 1:
         raise InputError(f"The agent {text!r} has two starts. Keep one.")
-    if stem in _PRESETS:
-        return _PRESETS[stem][0], stem, _PRESETS[stem][1], written
     family, *arguments = (part.strip() for part in stem.split(":"))
-    if family not in _FAMILIES:
-        raise unknown("agent", text, [*_PRESETS, *(example for _, example in _FAMILIES.values())])
-    build, example = _FAMILIES[family]
+    named = AGENTS.get(family)
+    if named is None or (arguments and not named.letter):
+        raise unknown("agent", text, [spelling(name, example=True) for name in AGENTS])
+    if not named.letter:
+        return named.memory(), stem, named.start, written
+    example = spelling(family, example=True)
     try:
-        memory = build(*map(_argument, arguments))
+        memory = named.memory(*map(_argument, arguments))
     except (TypeError, InputError) as error:
         reason = f" {error}" if isinstance(error, InputError) else ""
         raise InputError(

@@ -11,6 +11,10 @@ from retadapt._errors import InputError, positive, whole
 from retadapt._tables.periods import Span
 
 
+class WeightsNotFiniteError(InputError):
+    """The weights have the right shape, but one is negative, infinite or NaN."""
+
+
 @runtime_checkable
 class Memory(Protocol):
     """How much each past task counts. Any object with the method `weights` is a memory.
@@ -193,7 +197,7 @@ def _checked(memory: Memory, ages: Array) -> Array:
 def checked_weights(memory: object, given: Array, ages: Array) -> Array:
     weights = np.asarray(given, dtype=float)
     if weights.shape != ages.shape or not (np.isfinite(weights).all() and weights.min() >= 0):
-        raise InputError(
+        raise (WeightsNotFiniteError if weights.shape == ages.shape else InputError)(
             f"The memory {memory_name(memory)!r} must give one finite weight of 0 or more for each "
             f"age. For the ages {ages[-4:]} it ends with {np.atleast_1d(weights)[-4:]}."
         )

@@ -162,7 +162,10 @@ class Outcome:
 
 
 def stationary(
-    early: float | Array, late: float | Array, enough: ArrayLike = True, seen: LocalLoss | None = None
+    early: float | Array,
+    late: float | Array,
+    enough: ArrayLike = True,
+    seen: LocalLoss | None = None,
 ) -> Outcome:
     """From the risks of two halves of a settled stretch. Their gap shows if it was still moving."""
     return Outcome(

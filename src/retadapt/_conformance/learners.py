@@ -1,7 +1,6 @@
 """The rules for a learner and for a stream, which show only when the two run together."""
 
 import json
-from collections.abc import Generator
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -27,7 +26,6 @@ from retadapt._errors import UnstableStepError
 from retadapt._learners.learner import AnyLearner, LearnerTags, Resumable, learner_tags, resolved
 from retadapt._learners.seeding import global_seed
 from retadapt._lifetime import Observer, Record, stacked, walk
-from retadapt._streams.quadratic import Quadratic
 from retadapt._streams.stream import Stream, check_lengths, stream_tags
 
 _TASKS = 3
@@ -59,11 +57,10 @@ class _Pair:
             ):
                 risks = stacked(list(islice(records, _TASKS)), len(seeds))["risk"]
         except UnstableStepError as error:
-            self.rules.require(False, str(error), FINITE)
+            self.rules.fail(str(error), FINITE)
         self.rules.require(
             risks.ndim == 2 and len(risks) == len(seeds),
             "the risk of a task is one number, or one for each seed.",
-            SHAPES,
         )
         return risks
 
@@ -117,7 +114,9 @@ def _check_repeats(rules: Rules, own: _Pair, one: _Pair, other: _Pair) -> Array:
 
 
 def _check_agents(rules: Rules, pair: _Pair, tags: LearnerTags, warm: Array) -> None:
-    rules.require(tags.predictive or not tags.forecasts_itself, "forecasts_itself needs predictive.")
+    rules.require(
+        tags.predictive or not tags.forecasts_itself, "forecasts_itself needs predictive."
+    )
     if tags.predictive:
         pair.risks("predictive")
         near, far = Predictive(lambda past: past[-1]), Predictive(lambda past: -past[-1])

@@ -3,8 +3,8 @@
 import numpy as np
 
 from retadapt._agents.agent import AnyMemory
-from retadapt._agents.memories import memory_label
-from retadapt._agents.plan import LocalLoss, PlanningMemory, planner_for, tags_needed
+from retadapt._agents.memories import WeightsNotFiniteError, memory_label
+from retadapt._agents.plan import LocalLoss, planner_for, tags_needed
 from retadapt._agents.timeline import Timeline
 from retadapt._arrays import Array
 from retadapt._conformance.rules import (
@@ -52,7 +52,10 @@ def _mixtures(rules: Rules, memory: AnyMemory, timeline: Timeline) -> Array:
     planner, mixtures = planner_for(memory, timeline), np.zeros((tasks, tasks))
     optima, needed, oldest = np.random.default_rng(0).normal(size=(tasks, 2)), None, 0
     for task in range(tasks):
-        plan = planner.plan(task)
+        try:
+            plan = planner.plan(task)
+        except WeightsNotFiniteError as error:
+            rules.fail(str(error), FINITE)
         drawn, weights = np.asarray(plan.tasks), np.asarray(plan.weights)
         rules.require(
             plan.task == task and drawn.ndim == 1 and drawn.shape == weights.shape,

@@ -62,7 +62,9 @@ def check_model(rules: Rules, model: Model, data: tuple[Any, Any] | None) -> Non
             "a row's prediction depends on the other rows.",
         )
     with rules.rule(PICKLES):
-        rules.require(same(first, _predicted(copied(fitted), X)), "a pickled fit predicts otherwise.")
+        rules.require(
+            same(first, _predicted(copied(fitted), X)), "a pickled fit predicts otherwise."
+        )
     with rules.rule(TAGS):
         if hasattr(fitted, "predict_proba"):
             shares = _scores(fitted, X)

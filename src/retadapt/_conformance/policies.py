@@ -33,7 +33,11 @@ def check_policy(rules: Rules, policy: Policy[State], problems: Sequence[Problem
         first = _predictions(rules, one, problem)
         for rule, each, otherwise in [
             (REPEATABLE, other, "two copies predict differently from the same forecasts."),
-            (PURE, one, "a backtest depends on those before it. Keep all that changes in the state."),
+            (
+                PURE,
+                one,
+                "a backtest depends on those before it. Keep all that changes in the state.",
+            ),
             (PICKLES, policy, "a pickled copy predicts differently."),
         ]:
             rules.require(same(first, _predictions(rules, each, problem)), otherwise, rule)

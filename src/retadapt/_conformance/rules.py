@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import cloudpickle
 import numpy as np
@@ -45,6 +45,9 @@ class Rules:
         if not holds:
             raise self._broken(rule or self._current, otherwise)
         self._note(rule or self._current)
+
+    def fail(self, reason: str, rule: str) -> NoReturn:
+        raise self._broken(rule, reason)
 
     def _note(self, name: str) -> None:
         if name not in self.held:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from retadapt._compare.run import compare
+from retadapt._learners.learner import AnyLearner
 from retadapt._reproduce.evidence import Check, Line, line
 from retadapt._reproduce.tools import crossing, figures
-from retadapt._learners.learner import AnyLearner
 from retadapt._streams.stream import Stream
 
 CAPTION = "Where a line passes zero, replay stops paying. A larger shift passes it sooner."

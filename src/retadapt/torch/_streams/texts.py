@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -169,7 +168,12 @@ class Texts:
             np.concatenate([held_out_mask(size) for size in sizes]),
         )
         notices += [note for note in known.notices if _ROW not in note and "feature" not in note]
-        settings: dict[str, object] = {"text": text, "target": target, "time": times, "period": str(data.periods.span)}
+        settings: dict[str, object] = {
+            "text": text,
+            "target": target,
+            "time": times,
+            "period": str(data.periods.span),
+        }
         return replace(known, description=raw.name, settings=settings, notices=tuple(notices))
 
     def _labels(
