@@ -49,6 +49,7 @@ _HOMES = {
     "Timeline": "_agents.timeline",
     "Window": "_agents.memories",
     "backtest": "_backtest.run",
+    "check": "_conformance.run",
     "compare": "_compare.run",
     "diagnose": "_diagnose.run",
     "load": "_load",
@@ -99,6 +100,7 @@ __all__ = [
     "Window",
     "__version__",
     "backtest",
+    "check",
     "compare",
     "diagnose",
     "load",
@@ -128,6 +130,7 @@ if _typing.TYPE_CHECKING:
     from retadapt._compare.callback import Score
     from retadapt._compare.result import CompareResult
     from retadapt._compare.run import compare
+    from retadapt._conformance.run import check
     from retadapt._diagnose.result import DiagnoseResult
     from retadapt._diagnose.run import diagnose
     from retadapt._errors import InputError

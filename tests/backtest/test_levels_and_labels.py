@@ -11,6 +11,7 @@ from sklearn.metrics import mean_absolute_error
 from support import MONDAY, drifting_frame, rows_of, weekly
 
 import retadapt as ra
+from retadapt._tables.dataset import Dataset
 
 
 def run(frame, table=None, **options):
@@ -159,3 +160,18 @@ def test_periods_too_large_for_one_block_or_sample_change_no_fixed_memory(learne
         result.to_frame("row")["jtl"].tail(40_000).clip(-5, 5), want.clip(-5, 5), atol=1e-3
     )
     assert rows_of(result)["jtl+correct"]["gain"] > 0
+
+
+@pytest.mark.parametrize(("learner", "classes"), [(None, 0), (None, 2), (LinearRegression(), 0)])
+def test_a_table_on_disk_gives_the_same_result_and_a_window_reads_only_its_periods(
+    learner, classes, tmp_path, monkeypatch
+):
+    drifting_frame(classes=classes).write_parquet(path := tmp_path / "t.parquet")
+    options = {"learner": learner, "agents": "window:2w,predictive", "delay": "2d"}
+    whole = run(path, **options).to_dict()
+    monkeypatch.setattr("retadapt._tables.scans.HELD_CELLS", 100)
+    assert run(path, **options).to_dict() == whole
+    sizes, read = [], Dataset.read
+    monkeypatch.setattr(Dataset, "read", lambda *a: sizes.append(len(rows := read(*a))) or rows)
+    run(path, learner=learner, agents="window:2", baseline="window:2")
+    assert max(sizes) == (84 if learner else 42)

@@ -27,8 +27,20 @@ slow = pytest.mark.slow
 
 @pytest.mark.parametrize(
     "name",
-    "itl warm jtl window:4 window:2w decay:2 decay:1w predictive replay:0.5 reservoir:9 ewc:10 "
-    "l2init:0.1".split(),
+    [
+        "itl",
+        "warm",
+        "jtl",
+        "window:4",
+        "window:2w",
+        "decay:2",
+        "decay:1w",
+        "predictive",
+        "replay:0.5",
+        "reservoir:9",
+        "ewc:10",
+        "l2init:0.1",
+    ],
 )
 def test_built_in_memories_pass(name):
     assert {"repeatability", "purity", "pickling"} <= set(ra.check(ra.Agent(name).memory))
@@ -133,7 +145,11 @@ def data_sets(root):
 @pytest.mark.parametrize("name", catalogue.BUILT_IN)
 def test_built_in_streams_pass(name):
     words = catalogue.BUILT_IN[name][1]
-    for extra, module in {"torch": "torch", "rl": "stable_baselines3", "metaworld": "metaworld"}.items():
+    for extra, module in {
+        "torch": "torch",
+        "rl": "stable_baselines3",
+        "metaworld": "metaworld",
+    }.items():
         if f"(extra {extra})" in words:
             pytest.importorskip(module)
     stream = open_study(name, dataset="digits" if "(extra torch)" in words else None).stream
@@ -199,7 +215,11 @@ def test_a_tag_decides_which_agents_a_users_learner_runs():
             return state, ra.Outcome(1.0, extras={"logged size": plan.reservoir or 0})
 
     frame = ra.compare(TREND, learner=Keeper(), agents="reservoir:7", **options).to_frame("task")
-    assert set(frame.select("agent", "size").rows()) == {("itl", 0), ("warm", 0), ("reservoir:7", 7)}
+    assert set(frame.select("agent", "size").rows()) == {
+        ("itl", 0),
+        ("warm", 0),
+        ("reservoir:7", 7),
+    }
     silent = learning(outcome=lambda outcome: replace(outcome, local_loss=None))
     with pytest.raises(ra.InputError, match="must return Outcome"):
         ra.compare(TREND, learner=silent, agents="predictive", **options)
@@ -259,7 +279,10 @@ BROKEN = [
     ("pickling", changed(Counting, __init__=lambda s: setattr(s, "lock", threading.Lock()))),
     ("shapes", changed(Jumps, lengths=(1, 1))),
     ("repeatability", changed(Jumps, draw=lambda s, _: Jumps().draw(np.random.default_rng()))),
-    ("true tags", changed(Jumps, __retadapt_tags__=lambda s: ra.StreamTags("", ra.Timeline([1, 1])))),
+    (
+        "true tags",
+        changed(Jumps, __retadapt_tags__=lambda s: ra.StreamTags("", ra.Timeline([1, 1]))),
+    ),
     ("shapes", learning(outcome=lambda outcome: outcome.risk)),
     ("shapes", learning(outcome=lambda outcome: ra.Outcome(outcome.curve))),
     ("finiteness", learning(outcome=lambda outcome: ra.Outcome(np.nan))),
@@ -269,11 +292,17 @@ BROKEN = [
     ("following plans", learning(plan=lambda plan: replace(plan, keep=1, fresh=0))),
     ("true tags", learning(plan=lambda plan: replace(plan, parameters=None))),
     ("true tags", learning(plan=lambda plan: replace(plan, observe=False))),
-    *(("true tags", tagged(**{tag: True})) for tag in ("reservoir", "methods", "exact", "resumable")),
+    *(
+        ("true tags", tagged(**{tag: True}))
+        for tag in ("reservoir", "methods", "exact", "resumable")
+    ),
     ("true tags", tagged(most_seeds_per_cell=4)),
     ("shapes", changed(Mean, predict=lambda self, X: self.mean)),
     ("finiteness", changed(Mean, predict=lambda self, X: X[:, 0] * np.nan)),
-    ("repeatability", changed(Mean, fit=lambda s, X, y: Mean.fit(s, X, np.random.default_rng().random(1)))),
+    (
+        "repeatability",
+        changed(Mean, fit=lambda s, X, y: Mean.fit(s, X, np.random.default_rng().random(1))),
+    ),
     ("batch independence", changed(Mean, predict=lambda self, X: X[:, 0] - X[:, 0].mean())),
     ("true tags", changed(Mean, fit=lambda self, X, y, sample_weight=None: Mean.fit(self, X, y))),
     ("shapes", changed(Leader, predict=lambda self, state, forecasts: forecasts[0, :, 0])),

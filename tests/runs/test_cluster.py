@@ -1,6 +1,7 @@
 """A real scheduler and two worker processes, on loopback."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -12,6 +13,8 @@ from support import PROGRAM, cli_json, drifting_frame, refusal, saved, small_dri
 
 import retadapt as ra
 from retadapt._runs.workers import Workers
+from retadapt._tables.dataset import Dataset
+from retadapt._tables.table import dataset_of
 
 distributed = pytest.importorskip("distributed")
 DASK = [sys.executable, "-m", "dask"]
@@ -86,6 +89,22 @@ def test_a_client_is_used_and_left_open_and_errors_come_back(cluster):
         ra.compare(small_drift(), step_size=9, durations=5, scheduler=cluster.client)
     assert cluster.client.status == "running"
     assert not cluster.plugins()
+
+
+def test_workers_read_their_own_periods_if_they_see_the_files(cluster, tmp_path, monkeypatch):
+    drifting_frame().write_parquet(path := tmp_path / "t.parquet")
+    options = {"learner": DecisionTreeRegressor(max_depth=3), "agents": "window:2,jtl+correct"}
+    whole = ra.backtest(weekly(path), jobs=1, **options).to_dict()
+    monkeypatch.setattr("retadapt._tables.scans.HELD_CELLS", 100)
+    table, sent, collect = weekly(path), [], Dataset.collected
+    monkeypatch.setattr(Dataset, "collected", lambda data: sent.append(data) or collect(data))
+    assert dataset_of(table).lazy
+    assert ra.backtest(table, scheduler=cluster.client, **options).to_dict() == whole
+    assert not sent
+    # Each process finds the file to have another size, as if each had its own disk.
+    monkeypatch.setattr("retadapt._runs.cluster._sizes", lambda files: [os.getpid()])
+    assert ra.backtest(table, scheduler=cluster.client, **options).to_dict() == whole
+    assert sent
 
 
 def test_what_is_shared_reaches_each_worker_once(cluster):

@@ -113,8 +113,9 @@ class Rule:
         noise = np.abs(finish(means + errors) - scores) / (abs(scores[other]) or np.inf)
         seen = np.nan_to_num(gains(scores, scores[other], self.metric.greater_is_better), nan=-1)
         variance = _SPREAD**2 + (_TAIL * seen) ** 2
-        trust = variance / (variance + noise**2)
-        return np.asarray(trust * seen + (1 - trust) * (self.priors - self.priors[other]))
+        reliability = variance / (variance + noise**2)
+        priors = self.priors - self.priors[other]
+        return np.asarray(priors + reliability * (seen - priors))
 
 
 def least_cost(losses: Array, refit_cost: float) -> tuple[float, int]:

@@ -14,7 +14,7 @@ from retadapt._stacking import simplex_weights
 
 # The pull towards the prior, in periods' worth of the experts' disagreement.
 _PULL = 0.5
-# A third of the trust is earned on errors that fade by this much a period.
+# A third of the mixture's shares is earned on errors that fade by this much a period.
 _FADING, _FADING_SHARE = 0.7, 1 / 3
 _COPY_PRIOR = 0.5
 # The prior keeps the share of so many periods, since a few calm ones can favour a reckless expert.
@@ -26,7 +26,7 @@ _TAILS = np.array([np.inf, 1 / 8, 1 / 64])
 
 @dataclass(frozen=True)
 class Expert:
-    """A member, and what trusting it says of the future. A `carried` one also gets copies that
+    """A member, and what its weight says of the future. A `carried` one also gets copies that
     are moved by its latest errors. `prior` is its relative share until errors say otherwise."""
 
     member: Member
@@ -46,7 +46,7 @@ class _Copy:
 
 @dataclass(frozen=True)
 class _Recipe:
-    """The members and their `copies` are mixed by `trust`.
+    """The members and their `copies` are mixed in these `shares`.
 
     The mixture is then moved by `amounts` of each of its own latest `misses` and, for classes, of
     sharpening.
@@ -54,7 +54,7 @@ class _Recipe:
 
     family: Family
     copies: tuple[_Copy, ...]
-    trust: Array
+    shares: Array
     misses: Array
     amounts: Array
     bounds: tuple[float, float]
@@ -71,9 +71,9 @@ class _Recipe:
         return np.array([*constant, *self.family.sharpening(mixture)])
 
     def blend(self, forecasts: Array) -> Array:
-        trust = np.split(self.trust, [len(forecasts)])
-        mixture = np.tensordot(trust[0], forecasts, 1)
-        mixture += np.tensordot(trust[1], self.copied(forecasts), 1)
+        of_members, of_copies = np.split(self.shares, [len(forecasts)])
+        mixture = np.tensordot(of_members, forecasts, 1)
+        mixture += np.tensordot(of_copies, self.copied(forecasts), 1)
         moved = self.family.moved(mixture, np.tensordot(self.amounts, self.moves(mixture), 1))
         return bounded(moved, self.bounds, forecasts)
 
@@ -135,15 +135,15 @@ class Blend(Policy[BlendState]):
         carried = [index for index, expert in enumerate(experts) if expert.carried]
         sources = carried * (1 + family.quadratic)
         copies = tuple(_Copy(source, np.zeros(outputs)) for source in sources)
-        trust = np.r_[[expert.prior for expert in experts], np.full(len(copies), _COPY_PRIOR)]
-        trust /= trust.sum()
+        shares = np.r_[[expert.prior for expert in experts], np.full(len(copies), _COPY_PRIOR)]
+        shares /= shares.sum()
         beliefs = np.array([expert.belief for expert in experts] + ["trend"] * len(copies))
-        moves, gram = len(_TAILS) + bool(problem.classes), np.zeros((len(trust), len(trust)))
+        moves, gram = len(_TAILS) + bool(problem.classes), np.zeros((len(shares), len(shares)))
         misses = np.zeros((len(_TAILS), outputs))
-        recipe = _Recipe(family, copies, trust, misses, np.zeros(moves), (0, 1))
+        recipe = _Recipe(family, copies, shares, misses, np.zeros(moves), (0, 1))
         pull, curvature = np.zeros(moves), np.zeros((moves, moves))
         return BlendState(
-            _Pool(carried, trust, beliefs),
+            _Pool(carried, shares, beliefs),
             recipe,
             gram,
             gram,
@@ -170,14 +170,14 @@ class Blend(Policy[BlendState]):
 
     def beliefs(self, state: BlendState) -> dict[str, float]:
         held = state.pool.beliefs
-        return {belief: float(state.recipe.trust @ (held == belief)) for belief in BELIEFS}
+        return {belief: float(state.recipe.shares @ (held == belief)) for belief in BELIEFS}
 
     def _learned(self, state: BlendState, part: Feedback[BlendState]) -> BlendState:
         used, family, weights = part.state.recipe, state.recipe.family, part.weights
         truth = family.truth(part.y)
         experts = np.concatenate([part.forecasts, used.copied(part.forecasts)])
-        mixture = np.tensordot(used.trust, experts, 1)
-        gram, loss = family.stacking(truth, experts, used.trust, weights)
+        mixture = np.tensordot(used.shares, experts, 1)
+        gram, loss = family.stacking(truth, experts, used.shares, weights)
         pull, curvature = family.along(truth, mixture, used.moves(mixture), weights)
         before = max(state.periods, default=0)
         latest = max(before, part.period)
@@ -212,18 +212,18 @@ class Blend(Policy[BlendState]):
         return _Recipe(
             family,
             tuple(copies),
-            _trust(state),
+            _learned_shares(state),
             misses,
             _amounts(state),
             (0, 1),
         )
 
 
-def _trust(state: BlendState) -> Array:
+def _learned_shares(state: BlendState) -> Array:
     prior = state.pool.prior
     disagreement = prior @ np.diag(state.gram) - prior @ state.gram @ prior
     if not disagreement > 1e-12 * state.gram.mean():
-        return state.recipe.trust
+        return state.recipe.shares
     pull = _PULL * disagreement / len(state.periods) * np.diag(prior.mean() / prior)
     lasting, fading = (simplex_weights(gram + pull) for gram in (state.gram, state.fading_gram))
     learned, doubt = (

@@ -48,14 +48,14 @@ class Family(ABC):
         return []
 
     def stacking(
-        self, truth: Array, experts: Array, trust: Array, weights: Array
+        self, truth: Array, experts: Array, shares: Array, weights: Array
     ) -> tuple[Array, float]:
-        """The matrix G for which a blend w loses about wᵀGw, and the loss of the blend `trust`."""
-        mixture = np.tensordot(trust, experts, 1)
+        """The matrix G for which a blend w loses about wᵀGw, and the loss of that in `shares`."""
+        mixture = np.tensordot(shares, experts, 1)
         pull, curvature = self.derivatives(truth, mixture, weights)
         errors = ((experts - mixture) * self._link_slope(mixture) - pull / curvature)[:, :, 0]
         gram = (errors * (weights * curvature[:, 0])) @ errors.T
-        loss = float(trust @ gram @ trust)
+        loss = float(shares @ gram @ shares)
         # Between squared and relative error, so that one wild period does not decide everything.
         return gram / (np.sqrt(max(loss, 0) / weights.sum()) or 1), loss
 
@@ -182,15 +182,15 @@ class Shares(Family):
         return [logs - _row_sums(logs) / self.classes]
 
     def stacking(
-        self, truth: Array, experts: Array, trust: Array, weights: Array
+        self, truth: Array, experts: Array, shares: Array, weights: Array
     ) -> tuple[Array, float]:
         """From the second-order expansion of log loss about a cautious blend."""
         labels = truth.argmax(axis=1)
         # The floor follows the class's share, so that a rare class still tells experts apart.
         floor = 0.02 * (weights @ truth / weights.sum())[labels]
         given = np.maximum(experts[:, np.arange(len(labels)), labels], floor)
-        errors = given / ((trust + 1 / len(trust)) / 2 @ given) - 2
-        return (errors * weights) @ errors.T, float(-weights @ np.log(trust @ given))
+        errors = given / ((shares + 1 / len(shares)) / 2 @ given) - 2
+        return (errors * weights) @ errors.T, float(-weights @ np.log(shares @ given))
 
     def along(
         self, truth: Array, predictions: Array, moves: Array, weights: Array

@@ -256,7 +256,7 @@ class Policy(ABC, Generic[State]):
         """
 
     def beliefs(self, state: State) -> Mapping[str, float]:
-        """Returns the shares of its trust, by name, in this `state`, for ``to_frame("belief")``."""
+        """Returns each named belief's weight in this `state`, for ``to_frame("belief")``."""
         return {}
 
 
