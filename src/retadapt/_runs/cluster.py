@@ -58,6 +58,9 @@ class Cluster:
             announce(["The cluster has no workers yet, so the run waits for one."])
         self._drop_orphans()
         stack.callback(self._drop, self._name)
+        # Not left to `run`: the collector may close that inside Dask, where a call would deadlock.
+        self._unfinished: set[Future[object]] = set()
+        stack.callback(self._cancel)
         try:
             self._client.register_plugin(_Shared(packed(shared)), name=self._name)
         except ImportError as error:
@@ -71,8 +74,10 @@ class Cluster:
         try:
             for index, item in enumerate(items):
                 arguments = (self._name, self._threads, packed((job, item)))
-                futures[self._client.submit(_on_worker, *arguments, pure=False)] = index
+                futures[future := self._client.submit(_on_worker, *arguments, pure=False)] = index
+                self._unfinished.add(future)
             for future in as_completed(futures, loop=self._client.loop):
+                self._unfinished.remove(future)
                 yield futures.pop(future), future.result()
         except KilledWorker as error:
             raise InputError(
@@ -83,9 +88,10 @@ class Cluster:
                 f"The cluster was lost ({type(error).__name__}). With --out, "
                 "the same command resumes."
             ) from error
-        finally:
-            with suppress(Exception):
-                self._client.cancel(list(futures))
+
+    def _cancel(self) -> None:
+        with suppress(Exception):
+            self._client.cancel(list(self._unfinished))
 
     def _drop_orphans(self) -> None:
         """A run that was killed could not take its table off the workers."""
