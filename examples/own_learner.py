@@ -25,7 +25,7 @@ class Momentum:
     def begin(self, stream: ra.Drift, seeds: tuple[int, ...]) -> State:
         rng = np.random.default_rng(seeds)
         tasks = stream.draw(rng)
-        return State(tasks, 0.1 * rng.normal(size=tasks.optima.shape[1]), rng)
+        return State(tasks, 0.1 * rng.normal(size=len(tasks.optima[0])), rng)
 
     def learn(self, state: State, plan: ra.Plan, updates: int) -> tuple[State, ra.Outcome]:
         tasks, rng, size = state.tasks, state.rng, len(state.theta)

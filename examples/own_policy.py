@@ -25,7 +25,7 @@ class FollowTheLeader(ra.Policy[np.ndarray]):
         feedback: Sequence[ra.Feedback[np.ndarray]],
         bounds: tuple[float, float],
     ) -> np.ndarray:
-        errors = 0.7 * state
+        errors: np.ndarray = 0.7 * state
         for part in feedback:
             errors += (part.forecasts[:, :, 0] - part.y) ** 2 @ part.weights
         return errors

@@ -89,7 +89,7 @@ def pendulum():
     return pytest.importorskip("retadapt.rl").pendulum(tasks=2)
 
 
-QUICK = {"settle_updates": 8}
+QUICK = {"settle_updates": 16}
 # For each learner: its stream, its settings, and a duration in which it learns something.
 LEARNERS = {
     "sgd": (lambda: None, dict, 20),
@@ -144,7 +144,7 @@ def data_sets(root):
 @slow
 @pytest.mark.parametrize("name", catalogue.BUILT_IN)
 def test_built_in_streams_pass(name):
-    words = catalogue.BUILT_IN[name][1]
+    words = catalogue.STREAMS[name].text
     for extra, module in {
         "torch": "torch",
         "rl": "stable_baselines3",
@@ -153,7 +153,9 @@ def test_built_in_streams_pass(name):
         if f"(extra {extra})" in words:
             pytest.importorskip(module)
     stream = open_study(name, dataset="digits" if "(extra torch)" in words else None).stream
-    assert "repeatability" in ra.check(stream, duration=3)
+    # No episode of MT10 ends in three steps, so it has no success rate yet.
+    learner = ra.rl.SB3(metric="cost") if name == "mt10" else None
+    assert "repeatability" in ra.check(stream, learner, duration=3)
 
 
 @slow

@@ -68,8 +68,8 @@ def _period(rng: np.random.Generator, members: int, classes: int) -> tuple[Array
     if not classes:
         y = rng.uniform(2, 8, _ROWS)
         return y, y[:, None] + noise
-    y = rng.integers(classes, size=_ROWS)
-    return y, softmax(np.eye(classes)[y] + 2 * noise, axis=-1)
+    labels = rng.integers(classes, size=_ROWS)
+    return labels, softmax(np.eye(classes)[labels] + 2 * noise, axis=-1)
 
 
 def _updated(

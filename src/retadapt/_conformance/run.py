@@ -69,7 +69,7 @@ def check(
         drift = Drift(tasks=3, spectrum=[1, 0.5, 0.25], start_std=1, walk_std=0.5, noise_std=0.3)
         stream = drift if on is None else _stream(on)
         check_learner(rules := Rules("learner", part), part, stream, duration)
-    elif hasattr(part, "fit"):
+    elif isinstance(part, Model):
         if not (on is None or (isinstance(on, tuple) and len(on) == 2)):
             raise InputError("A model is checked on a pair of features and targets, on=(X, y).")
         check_model(rules := Rules("model", part), part, on)

@@ -32,11 +32,35 @@ class Model(Protocol):
     """
 
     def fit(self, X: Any, y: Any, /) -> object:
-        """Learns from the features `X` and the targets `y`. What it returns is not used."""
+        """Learns from some rows.
+
+        Parameters
+        ----------
+        X : frame or array
+            Their features, in the form that the model takes.
+        y : ndarray
+            Their targets.
+
+        Returns
+        -------
+        object
+            Anything, since it is not used.
+        """
         ...
 
     def predict(self, X: Any, /) -> Any:
-        """Returns a value or a class for each row of `X`."""
+        """Predicts some rows.
+
+        Parameters
+        ----------
+        X : frame or array
+            Their features, in the same form as for `fit`.
+
+        Returns
+        -------
+        array-like
+            A value or a class for each row.
+        """
         ...
 
 

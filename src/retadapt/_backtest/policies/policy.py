@@ -211,10 +211,32 @@ class Policy(ABC, Generic[State]):
 
     @abstractmethod
     def members(self, problem: Problem) -> Sequence[Member]:
-        """Returns the forecasts that the policy needs for this `problem`."""
+        """Says which forecasts the policy needs.
+
+        Parameters
+        ----------
+        problem : Problem
+            What is known before the first period.
+
+        Returns
+        -------
+        sequence of Member
+            One or more, in the order in which `predict` gets their forecasts.
+        """
 
     def init(self, problem: Problem) -> State:
-        """Returns the first state for this `problem`. If that is None, `update` is never called."""
+        """Makes the first state.
+
+        Parameters
+        ----------
+        problem : Problem
+            What is known before the first period.
+
+        Returns
+        -------
+        object
+            The state. If it is None, as by default, `update` is never called.
+        """
         return cast(State, None)
 
     def update(
@@ -256,7 +278,18 @@ class Policy(ABC, Generic[State]):
         """
 
     def beliefs(self, state: State) -> Mapping[str, float]:
-        """Returns each named belief's weight in this `state`, for ``to_frame("belief")``."""
+        """Says what the policy believes, for ``to_frame("belief")``.
+
+        Parameters
+        ----------
+        state : object
+            What `update` last returned.
+
+        Returns
+        -------
+        mapping of str to float
+            The weight of each belief, by its name. By default there are none.
+        """
         return {}
 
 

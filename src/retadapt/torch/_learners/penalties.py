@@ -20,7 +20,13 @@ class _Anchor(Method):
 
     @torch.no_grad()
     def adjust_gradients(self, trainer: Trainer) -> None:
-        """Adds the penalty's gradient to those of the `trainer`'s model."""
+        """Adds the penalty's gradient to the model's.
+
+        Parameters
+        ----------
+        trainer : Trainer
+            The lifetime that is being trained.
+        """
         for name, parameter in _trainable(trainer).items():
             if name in self._stiffness:
                 pull = self._stiffness[name] * parameter - self._weighted_centres[name]
@@ -52,7 +58,13 @@ class EWC(_Anchor):
         super().__init__(strength)
 
     def end_task(self, trainer: Trainer) -> None:
-        """Adds the term of the `trainer`'s task."""
+        """Adds the term of the task that has ended.
+
+        Parameters
+        ----------
+        trainer : Trainer
+            The lifetime that is being trained.
+        """
         parameters = _trainable(trainer)
         totals, examples = [torch.zeros_like(p) for p in parameters.values()], 0
         with evaluating(trainer.model, backward=True) as model:
@@ -85,7 +97,13 @@ class L2Init(_Anchor):
         super().__init__(strength)
 
     def begin_task(self, trainer: Trainer) -> None:
-        """Notes where the `trainer`'s model starts its first task."""
+        """Notes where the model starts its first task.
+
+        Parameters
+        ----------
+        trainer : Trainer
+            The lifetime that is being trained.
+        """
         for name, parameter in _trainable(trainer).items() if not trainer.task else ():
             self._add(name, parameter, parameter.new_tensor(2 * self.strength))
 

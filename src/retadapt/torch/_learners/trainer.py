@@ -198,6 +198,7 @@ class Trainer:
         Parameters
         ----------
         batch : Batch
+            The examples to predict.
         weights : mapping of str to Tensor, optional
             Used in place of the model's own, which stay as they are.
 
@@ -276,6 +277,7 @@ class Method:
         Parameters
         ----------
         trainer : Trainer
+            The lifetime that is being trained.
         """
 
     def begin_update(self, trainer: Trainer, batch: Batch) -> None:
@@ -284,6 +286,7 @@ class Method:
         Parameters
         ----------
         trainer : Trainer
+            The lifetime that is being trained.
         batch : Batch
             All that the step will train on.
         """
@@ -294,6 +297,7 @@ class Method:
         Parameters
         ----------
         trainer : Trainer
+            The lifetime that is being trained.
         current, replayed : Batch
             The samples that the agent's memory drew from this task, and from earlier ones.
         """
@@ -306,6 +310,7 @@ class Method:
         Parameters
         ----------
         trainer : Trainer
+            The lifetime that is being trained.
         """
 
     def end_task(self, trainer: Trainer) -> None:
@@ -314,6 +319,7 @@ class Method:
         Parameters
         ----------
         trainer : Trainer
+            The lifetime that is being trained.
         """
 
     def state_dict(self) -> State:

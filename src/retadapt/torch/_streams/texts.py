@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeGuard
 
 import numpy as np
 import polars as pl
@@ -229,7 +230,7 @@ class TextExamples(Examples):
         return [self.texts[row] for row in rows], torch.from_numpy(self._y[rows])
 
 
-def _is_folder(path: object) -> bool:
+def _is_folder(path: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(path, (str, os.PathLike)) and Path(path).expanduser().is_dir()
 
 
