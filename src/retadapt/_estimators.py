@@ -24,7 +24,7 @@ from retadapt._backtest.models.model import Batch
 from retadapt._backtest.policies.pool import Fixed
 from retadapt._backtest.service import Service, continued, started
 from retadapt._backtest.settings import Cadences, Settings
-from retadapt._errors import InputError
+from retadapt._errors import InputError, listing
 from retadapt._tables.dataset import Dataset
 from retadapt._tables.frames import is_arrow, is_pandas
 from retadapt._tables.table import dataset_from
@@ -92,7 +92,9 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
         self
         """
         dataset, labels = self._dataset(self._checked(X, reset=True), y, sample_weight)
-        return self._adopt(started(dataset, self._settings(), self.memory), labels)
+        self._adopt(started(dataset, self._settings(), self.memory), labels)
+        self._fitted_with = self._plain_parameters()
+        return self
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learns from the periods that have ended since the last call, and keeps its policy.
@@ -111,13 +113,22 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
+        now = self._plain_parameters()
+        if changed := [name for name, value in self._fitted_with.items() if now[name] != value]:
+            raise InputError(
+                f"The model was fitted with another {listing(changed)}. Set that back, or call fit "
+                "to start afresh."
+            )
         X, known = self._checked(X, reset=False), self._service.deployment.schema
         dataset, labels = self._dataset(X, y, sample_weight)
         names = dataset.schema.own_names
         if names != known.own_names and set(names) == set(known.own_names):
             in_order = [name for name in known.own_names if name not in known.calendar]
             dataset, labels = self._dataset(X, y, sample_weight, features=in_order)
-        return self._adopt(continued(self._service, dataset, self._settings()), labels)
+        service = continued(self._service, dataset, self._settings())
+        return self._adopt(
+            service, {} if service.deployment is self._service.deployment else labels
+        )
 
     @property
     def feature_importances_(self) -> Array:
@@ -139,11 +150,20 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
         self._service = service
         self.policy_, self.memory_ = service.advice, service.advice.agent
         self.backtest_, self.notices_ = service.backtest, service.notices
-        self.refitted_, self.status_ = service.refitted, service.status
+        self.refitted_, self.status_ = service.step.refitted, service.step.status
         self.estimator_ = fitted[0].estimator if len(fitted) == 1 else None
         self.features_ = service.deployment.schema.features
         self.model_features_ = fitted[0].feature_names if fitted else None
         return self
+
+    def _plain_parameters(self) -> dict[str, object]:
+        """Any other object counts by its class, since it need not equal a pickled copy."""
+        plain = (str, int, float, type(None))
+        return {
+            name: value if isinstance(value, plain) else type(value).__name__
+            for name, value in self.get_params(deep=False).items()
+            if name != "n_jobs"
+        }
 
     def _settings(self) -> Settings:
         given = {**self.get_params(deep=False), "learner": self._learner(), "progress": False}
@@ -177,6 +197,11 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         weights, y = None, column_or_1d(y, warn=True)
+        if (self.delay or self.label_time is not None) and (y != y).any():
+            raise InputError(
+                "y has gaps. Give a row whose label is still to come any value that a label can "
+                "have, since it is not read before it is due, and leave out rows that get none."
+            )
         if sample_weight is not None:
             weights = check_array(
                 sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight"

@@ -32,6 +32,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import retadapt as ra
 from retadapt import InputError
 from retadapt._backtest.adapter import ModelError, accepts_gaps
 
@@ -239,7 +240,7 @@ def test_inputs_overrules():
         *(f"shop={s}" for s in "abcdef"),
     ]
     with pytest.raises(InputError, match="Did you mean 'numeric'"):
-        given(FRAME, "numerics")
+        ra.backtest("flights", inputs="numerics")
     with pytest.raises(ModelError, match=r"(?s)could not convert.*inputs='frame'"):
         Trial(Ridge(), FRAME, inputs="frame").fit()
 

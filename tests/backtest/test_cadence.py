@@ -1,24 +1,20 @@
-"""Cadences side by side, their costs, and a deployed model that keeps to one."""
+"""Cadences side by side, and their costs."""
 
 import itertools
-import pickle
-from datetime import timedelta
+import re
 
 import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from support import drifting_frame, rows_of, weekly
+from sklearn.tree import DecisionTreeRegressor
+from support import drifting_frame, weekly
 
 import retadapt as ra
 from benchmarks.advice import generated
 from retadapt._backtest.decision import least_cost
 
-WEEKS = {"time": "when", "period": "1w"}
 TREE = DecisionTreeRegressor(max_depth=3)
 
 
@@ -164,138 +160,11 @@ def test_one_count_longer_than_the_history_never_retrains_and_says_so():
     assert any("never retrained" in notice for notice in result.notices)
 
 
-def xy(frame, weeks):
-    return frame.head(42 * weeks).drop("y"), frame["y"].head(42 * weeks)
+def test_hindsight_is_spoken_of_only_with_its_limit():
+    def words(cadences):
+        options = {"agents": "jtl", "refit_every": cadences, "refit_cost": 5}
+        return " ".join(ra.backtest(weekly(drifting_frame(18)), **options).summary().split())
 
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("learner", "memory", "timing"),
-    [
-        ("ridge", "predictive", {}),
-        ("ridge", "jtl+time+correct", {"horizon": 2}),
-        (TREE, "predictive", {"delay": "9d"}),
-        (TREE, "predictive", {"horizon": 3}),
-        (TREE, "decay:2+time", {"horizon": 2}),
-        (DecisionTreeClassifier(max_depth=3), "window:4+correct", {}),
-    ],
-)
-def test_a_model_updated_week_by_week_predicts_what_its_backtest_did(learner, memory, timing):
-    classifies, ahead = isinstance(learner, DecisionTreeClassifier), timing.get("horizon", 1) - 1
-    frame, options = drifting_frame(16, classes=2 * classifies), {"refit_every": 3, **timing}
-    result = ra.backtest(
-        weekly(frame), learner=learner, agents=memory, keep_predictions=True, jobs=1, **options
-    )
-    rows = result.to_frame("row")
-    start = rows["row"][0] // 42 - ahead + 3
-    model = (ra.AdaptiveClassifier if classifies else ra.AdaptiveRegressor)(
-        learner, memory=memory, **WEEKS, **options
-    )
-    refits = []
-    for week in [*range(start, 12), 15 - ahead]:
-        model = pickle.loads(pickle.dumps(model.update(*xy(frame, week))))
-        coming = frame.slice(42 * (week + ahead), 42).drop("y")
-        got = model.predict_proba(coming)[:, 1] if classifies else model.predict(coming)
-        want = rows.filter(pl.col("row") // 42 == week + ahead)[memory].to_numpy()
-        np.testing.assert_allclose(got, want, rtol=1e-7, atol=1e-9)
-        refits.append(model.refitted_)
-    assert all(refits[:-1:3])
-    assert not all(refits)
-
-
-@pytest.mark.slow
-def test_auto_deploys_the_policy_that_was_backtested():
-    frame = drifting_frame(19, walk=0.6)
-    options = {"agents": "decay:2,predictive", "refit_every": [1, 4]}
-    model = ra.AdaptiveRegressor(TREE, memory="auto", **WEEKS, **options).fit(*xy(frame, 18))
-    assert model.policy_ == model.backtest_.to_dict()["policy"]
-    assert (model.memory_, model.policy_.refit_every) == ("predictive", 4)
-    whole = ra.backtest(weekly(frame), learner=TREE, agents="predictive", refit_every=4, jobs=1)
-    errors = (
-        pickle.loads(pickle.dumps(model)).predict(frame.tail(42)) - frame["y"].tail(42).to_numpy()
-    )
-    assert np.mean(errors**2) == pytest.approx(
-        rows_of(whole)["predictive"]["by_period"][-1]["score"]
-    )
-
-
-@pytest.fixture
-def deployed():
-    frame = drifting_frame()
-    model = ra.AdaptiveRegressor("ridge", memory="jtl+correct", refit_every=2, **WEEKS)
-    return frame, model.fit(*xy(frame, 8))
-
-
-def test_update_says_what_it_did_and_why(deployed):
-    frame, model = deployed
-    said = [model.update(*xy(frame, weeks)).status_ for weeks in (8, 9, 10)]
-    assert said == [
-        "Nothing to do: no whole week has passed since the last call.",
-        "Moved the corrections and blend weights. The next retraining is due in 1 week.",
-        "Retrained, as is due every 2 weeks.",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda f: f.drop("b"), "differ in 'b'"),
-        (lambda f: f.with_columns(d=pl.col("b") ** 2), "differ in 'd'"),
-        (lambda f: f.with_columns(b=pl.col("shop")), "differ in 'b'"),
-        (lambda f: f.tail(-42), "less history than before"),
-        (lambda f: f.head(7 * 42), "less history than before"),
-    ],
-)
-def test_a_refused_update_leaves_the_model_as_it_was(deployed, change, message):
-    frame, model = deployed
-    before = model.predict(frame)
-    with pytest.raises(ra.InputError, match=message):
-        model.update(change(frame).drop("y"), change(frame)["y"])
-    assert model.predict(frame).tolist() == before.tolist()
-
-
-def test_a_model_that_fails_in_an_update_stays_as_it_was():
-    frame = drifting_frame().drop("shop")
-    model = ra.AdaptiveRegressor(
-        DecisionTreeRegressor(criterion="poisson"), memory="jtl+correct", metric="mse", **WEEKS
-    )
-    X, y = xy(frame, 9)
-    model.fit(X.head(-42), y.abs().head(-42))
-    before = pickle.dumps(model.predict(X)), model.status_
-    with pytest.raises(ra.InputError, match="negative"):
-        model.update(X, y)
-    assert (pickle.dumps(model.predict(X)), model.status_) == before
-    assert model.update(X, y.abs()).refitted_
-
-
-def test_update_takes_any_container_order_of_columns_and_order_of_levels(deployed):
-    frame, model = deployed
-    want = pickle.loads(pickle.dumps(model)).update(*xy(frame, 9)).predict(frame.tail(42))
-    # A row of no weight in the errors, whose level now comes first.
-    first = (
-        frame.filter(pl.col("shop") != frame["shop"][0]).head(1).with_columns(when=frame["when"][0])
-    )
-    X = pd.DataFrame(pl.concat([first, frame.head(9 * 42)]).to_dict(as_series=False))
-    model.update(X[["shop", "c", "b", "a", "when"]], X["y"])
-    assert not model.refitted_
-    assert model.predict(frame.tail(42)) == pytest.approx(want, abs=0.03)
-
-
-def test_a_new_class_or_earlier_rows_retrain_at_once():
-    frame = drifting_frame(classes=2)
-    model = ra.AdaptiveClassifier("logistic", memory="jtl+correct", refit_every=8, **WEEKS)
-    model.fit(*xy(frame.tail(-42), 6))
-    assert "earlier periods have changed" in model.update(*xy(frame, 8)).status_
-    grown = frame.with_columns(
-        y=pl.when(pl.col("when") > frame["when"][8 * 42 + 30]).then(pl.lit("a")).otherwise("y")
-    )
-    assert "classes have changed" in model.update(*xy(grown, 9)).status_
-    assert model.predict_proba(frame.head(3)).shape == (3, 3)
-
-
-def test_weeks_run_on_from_the_day_of_the_fit():
-    frame = drifting_frame().with_columns(pl.col("when") + timedelta(days=3))
-    model = ra.AdaptiveRegressor("ridge", memory="window:2", **WEEKS).fit(*xy(frame, 8))
-    model.update(frame.head(9 * 42 + 20).drop("y"), frame["y"].head(9 * 42 + 20))
-    fresh = ra.AdaptiveRegressor("ridge", memory="window:2", **WEEKS).fit(*xy(frame, 9))
-    assert model.predict(frame) == pytest.approx(fresh.predict(frame))
+    assert "hindsight and at most" not in words(1)
+    assert re.search(r"at most 4 weeks apart, would have cost \d", words([1, 4]))
+    assert "at most 16 weeks apart, would have cost about" in words([1, 16])

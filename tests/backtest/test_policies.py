@@ -310,3 +310,34 @@ def test_a_faulty_policy_is_named(method, body, message):
 def test_bad_input(options, message):
     with pytest.raises(ra.InputError, match=message):
         run(drifting_frame(5), **options)
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "error_rate", "roc_auc"])
+def test_for_labels_and_ranks_the_blend_must_show_its_gain(metric):
+    for seed in range(6):
+        frame = drifting_frame(10, walk=0, classes=2, seed=seed)
+        advice = ra.backtest(
+            weekly(frame), agents="predictive", metric=metric, min_gain=0.02
+        ).policy
+        assert advice.agent == "jtl" or advice.gain > 0
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_agent_copes_with_a_tiny_or_degenerate_table(seed):
+    rng = np.random.default_rng(seed)
+    rows, classes = int(rng.choice([1, 2, 5])), int(rng.choice([0, 0, 2, 3]))
+    size = rows * int(rng.integers(4, 10))
+    shapes = {
+        "constant": np.ones(size),
+        "gaps": np.where(rng.random(size) < 0.7, np.nan, rng.normal(size=size)),
+        "level": rng.choice(["a", "b"], size),
+        "huge": 1e12 + rng.normal(size=size),
+    }
+    columns = {name: values for name, values in shapes.items() if rng.random() < 0.4}
+    y = rng.choice([0, 1e-9, 1, 1e9]) * rng.poisson(1, size)
+    y = rng.permutation(np.arange(size) % classes) if classes else y
+    task = "classification" if classes else "regression"
+    table = ra.Table({**columns, "y": y}, target="y", period=f"{rows}rows", task=task)
+    metric = None if classes else str(rng.choice(["mse", "mae", "poisson"]))
+    result = ra.backtest(table, agents="window:1+time+correct,predictive", metric=metric)
+    assert np.isfinite(result.to_frame()["score"].to_numpy()).all()

@@ -12,6 +12,8 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from support import FIXTURES, MONDAY, WEEKLY, cli, drifting_frame, refusal, rows_of, saved, weekly
 
@@ -262,3 +264,27 @@ def test_as_of_may_move_from_week_to_week(tmp_path):
             table, agents="jtl", delay="10d", as_of=as_of, out=tmp_path, update=True
         )
         assert result.to_frame("period")["rows"].sum() == (weeks - 2) * ROWS - 10 * 6
+
+
+def codes(X):
+    return X.assign(shop=X["shop"].cat.codes)
+
+
+def test_a_new_level_that_shifts_a_frames_codes_is_not_overlooked(tmp_path):
+    frame = drifting_frame().to_pandas()
+    frame.loc[len(frame) - 3 :, "shop"] = "old town"
+    options = {"learner": make_pipeline(FunctionTransformer(codes), Ridge()), "agents": "window:2"}
+    for rows in (frame[:-ROWS], frame):
+        table = weekly(rows.astype({"shop": "category"}))
+        updated = ra.backtest(table, out=tmp_path, update=True, jobs=1, **options)
+    assert figures(updated) == figures(ra.backtest(table, jobs=1, **options))
+
+
+def test_a_new_class_that_reorders_the_old_ones_is_not_overlooked(tmp_path):
+    frame = drifting_frame(classes=2).with_columns(pl.col("y").replace({"p": "2", "q": "10"}))
+    frame = frame.with_columns(frame["y"].scatter([500, 501], "other"))
+    for rows in (frame.head(-ROWS), frame):
+        rows.write_csv(tmp_path / "t.csv")
+        table = weekly(tmp_path / "t.csv", task="classification")
+        updated = ra.backtest(table, agents="window:2", out=tmp_path / "run", update=True)
+    assert figures(updated) == figures(ra.backtest(table, agents="window:2"))

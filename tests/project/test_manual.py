@@ -74,7 +74,9 @@ def test_an_example_runs(example, tmp_path):
 def test_links_lead_somewhere(page):
     assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
     for name, heading in re.findall(r"\]\(([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
-        text = (page.parent / name if name else page).read_text()
+        linked = page.parent / name if name else page
+        assert linked.is_file()
+        text = linked.read_text() if heading else ""
         headings = [
             re.sub(r"[^\w -]", "", h).lower().replace(" ", "-")
             for h in re.findall(r"^#+ (.*)", text, re.MULTILINE)

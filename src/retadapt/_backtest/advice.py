@@ -9,12 +9,12 @@ from retadapt._backtest.decision import Choice, Prices, Rule, least_cost
 from retadapt._backtest.intervals import FEWEST_PERIODS, Comparison, gains
 from retadapt._backtest.record import Advice, AdvisedPeriod, Age, Cadence, Costs, Evidence, Followed
 from retadapt._backtest.scores import SummedScores
-from retadapt._backtest.walk import Walk
+from retadapt._backtest.walk import NONE_DUE, Walk
 from retadapt._errors import InputError
 
 # With a least gain of less, an interval could never show that there is none.
 _NOTICEABLE = 0.01
-# What `predictive` gains as a rule. It decides only while a table's own evidence is weak.
+# What `predictive` takes off a loss as a rule. It decides only while a table's evidence is weak.
 _BLEND_GAIN = 0.04
 
 
@@ -29,13 +29,15 @@ class Adviser:
         for column, lanes in enumerate(self._columns):
             self._averaging[lanes, column] = 1 / len(lanes)
         price = settings.refit_cost
-        priors = np.array([_BLEND_GAIN * (e.family == "predictive") for e in walk.entrants])
+        # No such rule is known for scores of labels or of ranks, which move far less.
+        is_loss = not (self._metric.greater_is_better or self._metric.of_labels)
+        priors = is_loss * _BLEND_GAIN * np.array([e.family == "predictive" for e in walk.entrants])
         self._prices = None if price is None else Prices(price, settings.loss_cost)
         self._rule = Rule(
             self._metric, priors, walk.baseline, walk.cadences, settings.min_gain, self._prices
         )
         if not walk.tally.rows.any():
-            raise InputError("No label is due by --as-of. Check it, and the delay.")
+            raise InputError(NONE_DUE)
 
         held, self._path = self._rule.start, []
         for period in walk.periods:

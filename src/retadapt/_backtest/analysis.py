@@ -1,7 +1,6 @@
 """From a finished walk to the record and frames of a result."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,7 +11,7 @@ from retadapt._backtest.advice import Adviser
 from retadapt._backtest.fits import Fits
 from retadapt._backtest.intervals import gains
 from retadapt._backtest.lineup import Entrant
-from retadapt._backtest.record import AgentScore, Cutoff, PeriodScore, Record, Terms
+from retadapt._backtest.record import AgentScore, Bookkeeping, Cutoff, PeriodScore, Record, Terms
 from retadapt._backtest.walk import Walk
 from retadapt._text import count
 
@@ -26,7 +25,7 @@ class Analysis:
         self._moments = np.array(walk.periods) - walk.setup.problem.horizon + 1
         self.has_intervals, self.choice = self._adviser.agents.has_intervals, self._adviser.choice
 
-    def record(self, settings: dict[str, Any], notices: list[str], run: dict[str, Any]) -> Record:
+    def record(self, settings: dict[str, object], notices: list[str], run: Bookkeeping) -> Record:
         walk, adviser, dataset, names = self._walk, self._adviser, self._dataset, self._names
         agents, base = adviser.agents, walk.baseline
         plain = [index for index, entrant in enumerate(walk.entrants) if entrant.memory is not None]

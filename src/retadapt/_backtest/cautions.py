@@ -45,7 +45,7 @@ def after_the_walk(walk: Walk, has_intervals: bool) -> Iterator[str]:
     unscored = dataset.periods.sizes[walk.periods.start :].sum() - tally.rows.sum()
     if walk.as_of is not None and unscored:
         yield f"Left {count(unscored, 'row')} unscored, whose labels were not due by --as-of."
-    yield from _about_heavy_rows(walk)
+    yield from about_heavy_rows(walk)
     if not has_intervals:
         yield (
             f"Intervals need {FEWEST_PERIODS} scored periods. Score more, or choose a shorter "
@@ -53,7 +53,7 @@ def after_the_walk(walk: Walk, has_intervals: bool) -> Iterator[str]:
         )
 
 
-def _about_heavy_rows(walk: Walk) -> Iterator[str]:
+def about_heavy_rows(walk: Walk) -> Iterator[str]:
     tally, dataset = walk.tally, walk.setup.history.dataset
     values, weights = tally.scores.unfinished()
     total = np.nansum(values[:, walk.baseline] * weights)

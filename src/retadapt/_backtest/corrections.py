@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from retadapt._arrays import Array
-from retadapt._backtest.models.linear import Encoding, Linear
+from retadapt._backtest.models.linear import Linear, LinearEncoding
 from retadapt._backtest.models.model import Predictor
 from retadapt._backtest.policies.families import Family, Quantile, Shares, bounded
 from retadapt._backtest.policies.policy import Correction
@@ -83,7 +83,7 @@ class Adjustment:
     bounds: tuple[float, float]
     start: Array
     level: Array
-    encoding: Encoding | None = None
+    encoding: LinearEncoding | None = None
     effects: Array | None = None
     terms: _Terms | None = None
     slopes: Array | None = None
@@ -149,7 +149,8 @@ def _fitted(
     if correction.penalty is not None:
         design, gram = recent.design[:, : len(weights)], recent.gram(correction.half_life, periods)
     # A class's level is held back too, since a few rows of a rare one say little.
-    penalties = np.full(len(gram), correction.penalty or 0.0)
+    penalty = float(correction.penalty or 0)
+    penalties = np.full(len(gram), penalty)
     penalties[0] = 1 if isinstance(family, Shares) else 1e-6
     terms, scale = None, np.zeros((0, len(weights)))
     if base is not None:
@@ -158,7 +159,7 @@ def _fitted(
         scale = terms.columns(family, base, numbers[terms.leading])
         border = design @ (weighted := weights * scale).T
         gram = np.block([[gram, border], [border.T, weighted @ scale.T]])
-        penalties = np.r_[penalties, np.full(len(scale), penalties[-1] if correction.curved else 1)]
+        penalties = np.r_[penalties, np.full(len(scale), penalty if correction.curved else 1)]
     predictions = np.broadcast_to(start, truth.shape) if base is None else base
     beta, predictions = _minimise(
         family, truth, predictions, weights, design, scale, gram, penalties
@@ -170,9 +171,7 @@ def _fitted(
     if correction.penalty is not None:
         effects = np.zeros((recent.encoding.width, truth.shape[1]))
         effects[recent.dense[1:]] = beta[1 : len(design)]
-        predictions = _fit_rare(
-            effects, recent, correction.penalty, family, truth, predictions, weights
-        )
+        predictions = _fit_rare(effects, recent, penalty, family, truth, predictions, weights)
         adjustment = replace(adjustment, encoding=recent.encoding, effects=effects.T.copy())
     if isinstance(family, Quantile):
         return replace(adjustment, level=beta[0] + family.miss(truth, predictions, weights))

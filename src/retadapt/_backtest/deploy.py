@@ -1,28 +1,27 @@
 """A deployed model: the fold's last state, and its next steps as periods go by."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from retadapt._arrays import Array
 from retadapt._backtest.fold import Fold, Issue, Lane, Source
-from retadapt._backtest.forecasts import Forecaster
-from retadapt._backtest.models.linear import Encoding, Linear
 from retadapt._backtest.models.model import Batch, Predictor
 from retadapt._backtest.policies.policy import Member
+from retadapt._backtest.revising import Renumbering, relabelled, row_keys
 from retadapt._backtest.schedule import Schedule, first_scored
 from retadapt._backtest.setup import Setup
-from retadapt._errors import InputError, listing
+from retadapt._errors import InputError
 from retadapt._runs.store import Store
 from retadapt._tables.dataset import Dataset
 from retadapt._tables.periods import Span, horizon_of
 from retadapt._tables.schema import Schema
 from retadapt._text import count
 
-# A table that ends this share of a period early, as one with uneven times does, still fills it.
+# Rows with uneven times fill a period if they end a usual gap early, up to this share of it.
 _SLACK = 0.1
 
 
@@ -42,6 +41,7 @@ class Deployment:
     """`issue` predicts. With a horizon, those `pending` are for the periods before its own.
 
     `models` are those in use, by the first member that needs each, and `place` is the present's.
+    `awaited` has the keys of the rows whose forecasts wait for their labels.
     """
 
     schema: Schema
@@ -52,6 +52,7 @@ class Deployment:
     models: dict[int, Predictor]
     issue: Issue
     pending: tuple[Issue | None, ...]
+    awaited: tuple[Array, ...]
 
     def batch(self, frame: object) -> Batch:
         """New rows have their own place in time if they carry it, and else the coming period's."""
@@ -68,32 +69,24 @@ class Deployment:
     def predict(self, batch: Batch) -> Array:
         return np.asarray(self.issue.predict(batch)[1][0])
 
-    def next_end(self, dataset: Dataset) -> float | None:
-        """Where the whole periods of a longer table end, if it has a new one."""
-        self._check(dataset)
+    def next_end(self, dataset: Dataset, anchor: float) -> float | None:
+        """Where a longer table's whole periods from `anchor` end, if it has a new one."""
+        self._check_length(dataset)
         clock, extent = dataset.read(0, len(dataset.periods)).clock, self.extent
         if self.span.dated:
-            reach = horizon_of(clock, self.span) + int(_SLACK * self.span.micros)
-            periods = int(_periods_between(self.span, int(extent.end), np.array([reach]))[0])
-            if periods < 1 or clock[-1] < extent.end:
-                return None
-            return int(self.span.shift(np.array([int(extent.end)]), periods)[0])
+            gaps = np.diff(np.unique(clock[clock > clock[-1] - 3 * self.span.micros]))
+            slack = min(gaps.max() - np.median(gaps), _SLACK * self.span.micros) if len(gaps) else 0
+            reach = horizon_of(clock, self.span) + int(slack)
+            periods = _periods_between(self.span, int(anchor), np.array([reach]))
+            end = int(self.span.shift(np.array([int(anchor)]), int(periods[0]))[0])
+            return end if end > extent.end and clock[-1] >= extent.end else None
         before = int(np.searchsorted(clock, extent.end))
         if not (rows := (len(clock) - before) // self.span.number * self.span.number):
             return None
         return float(clock[before + rows] if before + rows < len(clock) else clock[-1] + 1)
 
-    def _check(self, dataset: Dataset) -> None:
-        old, new, extent = self.schema, dataset.schema, self.extent
-        if (old.numbers, list(old.levels)) != (new.numbers, list(new.levels)):
-            differing = {*old.numbers} ^ {*new.numbers} | {*old.levels} ^ {*new.levels}
-            what = (
-                f"differ in {listing(sorted(differing))}" if differing else "come in another order"
-            )
-            raise InputError(
-                f"The features {what} from those that the model was fitted on. Give update the "
-                "same columns, of the same types, or call fit to start afresh."
-            )
+    def _check_length(self, dataset: Dataset) -> None:
+        extent = self.extent
         first, last = (dataset.read(period).clock for period in (0, len(dataset.periods) - 1))
         reach = extent.end - (self.span.micros if self.span.dated else np.inf)
         if dataset.rows < extent.rows or first[0] > extent.start or last[-1] < reach:
@@ -103,6 +96,14 @@ class Deployment:
                 f"{dataset.moment(extent.start)}. Give update the whole table so far, or call fit "
                 "to start afresh."
             )
+
+
+class Step(NamedTuple):
+    """A deployment, with what was done to reach it and why."""
+
+    deployment: Deployment
+    refitted: bool
+    status: str
 
 
 def _periods_between(span: Span, start: int, clock: Array) -> Array:
@@ -153,17 +154,18 @@ def deploy(setup: Setup, lane: Lane, rows: int, walked: Lane | None = None) -> D
     return _deployed(setup, fold, models, [None] * (horizon - len(issues)) + issues, rows)
 
 
-def advance(before: Deployment, setup: Setup, rows: int) -> tuple[Deployment, str]:
-    """Takes the fold through the new periods, and says what it did and why."""
+def advance(before: Deployment, setup: Setup, rows: int) -> Step:
+    """Takes the fold through the new periods."""
     history, queue, lane = setup.history, setup.history.queue, before.lane
     done, extent = int(np.searchsorted(queue.periods.starts, before.extent.end)), before.extent
     if done != extent.periods or (before.span.dated and queue.periods.starts[0] != extent.first):
-        fresh = Lane.start(lane.policy, setup.problem, lane.schedule)
-        return deploy(setup, fresh, rows), "Retrained, since the earlier periods have changed."
-    before = _renumbered(before, history.dataset.schema)
-    held = {lane.source(lane.members[index]): model for index, model in before.models.items()}
+        return restart(before, setup, rows, "the earlier periods have changed")
+    lane = lane._replace(waiting=tuple(relabelled(lane.waiting, before.awaited, history)))
+    renumbered = Renumbering(before.schema, history.dataset.schema)
+    held = {lane.source(lane.members[i]): renumbered.model(m) for i, m in before.models.items()}
+    issues = [issue and renumbered.issue(issue) for issue in (*before.pending, before.issue)]
     models = _Models(setup, held)
-    fold, issues = Fold(history, setup.problem, [lane], models), [*before.pending, before.issue]
+    fold = Fold(history, setup.problem, [lane], models)
     with threadpool_limits(1):
         for period in range(done, queue.now):
             if lane.state is None and period + 1 < queue.now:
@@ -172,23 +174,24 @@ def advance(before: Deployment, setup: Setup, rows: int) -> tuple[Deployment, st
             if lane.state is not None and (due := issues[0]):
                 _drain(fold.serve(due, period))
             issues = [*issues[1:], fold.issue(period + 1)]
-    after, schedule, noun = (
-        _deployed(setup, fold, models, issues, rows),
-        lane.schedule,
-        before.span.noun,
-    )
+    after = _deployed(setup, fold, models, issues, rows)
+    every, noun = lane.schedule.every, before.span.noun
     assert after.lane.fitted
     if models.retrained and after.lane.fitted[0] > done:
-        return (
-            after,
-            f"Retrained, as is due every {count(schedule.every, noun).removeprefix('1 ')}.",
-        )
+        cadence = count(every, noun).removeprefix("1 ")
+        return Step(after, True, f"Retrained, as is due every {cadence}.")
     if models.retrained:
-        return after, "Retrained ahead of the cadence, since the history has doubled."
-    wait = count(schedule.every - (queue.now - after.lane.fitted[0]), noun)
+        return Step(after, True, "Retrained ahead of the cadence, since the history has doubled.")
+    wait = count(every - (queue.now - after.lane.fitted[0]), noun)
     moved = lane.state is not None or any(member.correction for member in lane.members)
     did = "Moved the corrections and blend weights" if moved else "Kept the model as it was"
-    return after, f"{did}. The next retraining is due in {wait}."
+    return Step(after, False, f"{did}. The next retraining is due in {wait}.")
+
+
+def restart(before: Deployment, setup: Setup, rows: int, reason: str) -> Step:
+    """Keeps only the policy and its cadence."""
+    lane = Lane.start(before.lane.policy, setup.problem, before.lane.schedule)
+    return Step(deploy(setup, lane, rows), True, f"Retrained, since {reason}.")
 
 
 def _deployed(
@@ -208,44 +211,10 @@ def _deployed(
         {sources.index(source): models.held[source] for source in sources if source},
         issue,
         tuple(None if lane.state is None else earlier for earlier in pending),
+        tuple(row_keys(dataset.read(w.feedback.period))[w.feedback.rows] for w in lane.waiting),
     )
 
 
 def _drain(steps: Iterator[object]) -> None:
     for _ in steps:
         pass
-
-
-def _renumbered(before: Deployment, schema: Schema) -> Deployment:
-    """A revised row can change the order in which levels first appear, and so their codes."""
-    pairs = list(zip(before.schema.levels.values(), schema.levels.values(), strict=True))
-    if all(new[: len(old)] == old for old, new in pairs):
-        return before
-    codes = []
-    for old, new in pairs:
-        places = {name: code for code, name in enumerate(new)}
-        codes.append(np.array([places.get(name, len(new) + i) for i, name in enumerate(old)]))
-
-    @cache
-    def encoding(old: Encoding) -> Encoding:
-        return replace(old, levels=tuple(c[own] for c, own in zip(codes, old.levels, strict=True)))
-
-    def model(old: Predictor) -> Predictor:
-        """The user's own models match levels by their text."""
-        return replace(old, encoding=encoding(old.encoding)) if isinstance(old, Linear) else old
-
-    def forecaster(old: Forecaster) -> Forecaster:
-        adjustment = old.adjustment
-        if adjustment and adjustment.encoding:
-            adjustment = replace(adjustment, encoding=encoding(adjustment.encoding))
-        return Forecaster(old.model and model(old.model), adjustment)
-
-    def issue(old: Issue) -> Issue:
-        return replace(old, forecasters=[forecaster(each) for each in old.forecasters])
-
-    return replace(
-        before,
-        models={index: model(old) for index, old in before.models.items()},
-        issue=issue(before.issue),
-        pending=tuple(old and issue(old) for old in before.pending),
-    )

@@ -31,6 +31,9 @@ from retadapt._errors import InputError
 from retadapt._tables.columns import Rows
 from retadapt._tables.times import NEVER
 
+# A row with no label time may get one in a later table, so it waits for this many periods.
+_PATIENCE = 32
+
 
 class Source(NamedTuple):
     """One model: what it trains on, by a key and as a member that names it, and when."""
@@ -47,7 +50,20 @@ class Waiting:
     feedback: Feedback[Any]
     stamps: Stamps
 
+    @classmethod
+    def of(
+        cls, period: int, rows: Rows, stamps: Stamps, places: Array, forecasts: Array, state: object
+    ) -> "Waiting":
+        """For the sample at those `places` among a period's `rows`."""
+        weights = np.ones(len(places)) if rows.weights is None else rows.weights[places]
+        weights = weights * len(rows) / min(len(rows), MOST_SAMPLED)
+        feedback = Feedback(period, places, rows.y[places], weights, forecasts, state)
+        return cls(feedback, stamps.take(places))
+
     def take(self, rows: Array) -> "Waiting":
+        """`rows` is a mask."""
+        if rows.all():
+            return self
         part = self.feedback
         values = part.rows[rows], part.y[rows], part.weights[rows], part.forecasts[:, rows]
         return Waiting(Feedback(part.period, *values, part.state), self.stamps.take(rows))
@@ -210,12 +226,7 @@ class Fold:
         rows = history.dataset.read(period)
         stamps, sample = history.queue.stamps(period, rows), sampled(len(rows), MOST_SAMPLED)
         learning = [index for index, (_, state, _) in enumerate(issue.lanes) if state is not None]
-        weights = np.ones(len(sample)) if rows.weights is None else rows.weights[sample]
-        weights = weights * len(rows) / len(sample)
-        teaches = (weights > 0) & (
-            True if rows.arrivals is None else rows.arrivals[sample] != NEVER
-        )
-        sample, weights, kept = sample[teaches], weights[teaches], []
+        kept = []
         for block in blocks(len(rows)):
             own = rows.take(block)
             batch = Batch(own.columns, history.places[period], period, block)
@@ -226,12 +237,11 @@ class Fold:
             yield Served(period, block, own, stamps.take(block), predictions)
         if self._samples:
             self._samples.keep(period, rows)
-        for index in learning if len(sample) else ():
+        for index in learning:
             lane, (_, state, places) = self.lanes[index], issue.lanes[index]
             forecasts = np.hstack([part[places] for part in kept])
-            feedback = Feedback(period, sample, rows.y[sample], weights, forecasts, state)
-            waiting = (*lane.waiting, Waiting(feedback, stamps.take(sample)))
-            self.lanes[index] = lane._replace(waiting=waiting)
+            held = Waiting.of(period, rows, stamps, sample, forecasts, state)
+            self.lanes[index] = lane._replace(waiting=(*lane.waiting, held))
 
     def _informed(self, lane: Lane, at: int, bounds: tuple[float, float]) -> Lane:
         if lane.state is None:
@@ -239,9 +249,11 @@ class Fold:
         arrived, waiting = [], []
         for held in lane.waiting:
             ready = self.history.queue.ready(held.stamps) <= at
-            if ready.any():
-                arrived.append((held if ready.all() else held.take(ready)).feedback)
+            if (teaches := ready & (held.feedback.weights > 0)).any():
+                arrived.append(held.take(teaches).feedback)
+            if held.stamps.arrivals is not None and at - held.feedback.period > _PATIENCE:
+                ready |= held.stamps.arrivals == NEVER
             if not ready.all():
-                waiting.append(held.take(~ready) if ready.any() else held)
+                waiting.append(held.take(~ready))
         state = lane.policy.update(lane.state, arrived, bounds)
         return lane._replace(state=state, waiting=tuple(waiting))

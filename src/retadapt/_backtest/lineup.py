@@ -12,7 +12,7 @@ from retadapt._agents.timeline import Timeline
 from retadapt._backtest.policies import pool
 from retadapt._backtest.policies.blend import Blend
 from retadapt._backtest.policies.policy import Member, Policy, Problem, policy_name
-from retadapt._backtest.record import Family
+from retadapt._backtest.record import AgentKind
 from retadapt._errors import InputError
 from retadapt._tables.periods import YEAR
 from retadapt._text import series
@@ -21,7 +21,7 @@ AgentGiven = str | Agent | Memory | Predictive | Policy[Any]
 AgentsGiven = AgentGiven | Iterable[AgentGiven] | None
 
 _HALF_LIVES = (1, 2, 4, 8, 16)
-_FAMILIES: dict[type, Family] = {AllHistory: "all", Window: "window", Decay: "decay"}
+_FAMILIES: dict[type, AgentKind] = {AllHistory: "all", Window: "window", Decay: "decay"}
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,9 @@ class Entrant:
 
     name: str
     policy: Policy[Any]
-    family: Family
+    family: AgentKind
     memory: Memory | None
     identity: object
-    given: AgentGiven
 
 
 def default_memories(timeline: Timeline) -> list[str]:
@@ -53,7 +52,11 @@ def default_memories(timeline: Timeline) -> list[str]:
 
 
 def entrants_for(
-    given: AgentsGiven, baseline: Any, problem: Problem, timeline: Timeline, notices: list[str]
+    given: AgentsGiven,
+    baseline: AgentGiven | None,
+    problem: Problem,
+    timeline: Timeline,
+    notices: list[str],
 ) -> tuple[list[Entrant], int]:
     """The agents and then the user's own policies, and the baseline's place among them."""
     given = [*default_memories(timeline), "predictive"] if given is None else given
@@ -81,20 +84,20 @@ def entrants_for(
 
 def entrant_for(agent: Agent | Policy[Any], timeline: Timeline) -> Entrant:
     if isinstance(agent, Policy):
-        return Entrant(policy_name(agent), agent, "policy", None, agent, agent)
+        return Entrant(policy_name(agent), agent, "policy", None, agent)
     _check(agent)
     name, memory, title = agent.name, agent.memory, given_name(agent)
     if isinstance(memory, Predictive):
         blend = Blend(name, title or "a corrected blend of memories", pool.predictive)
-        return Entrant(name, blend, "predictive", None, memory, agent)
+        return Entrant(name, blend, "predictive", None, memory)
     member, label = Member(memory, agent.time), memory_label(memory, timeline)
     label = title or label + ", with time as a feature" * agent.time + ", corrected" * agent.correct
     policy: Policy[Any] = pool.Fixed(name, label, member)
     if agent.correct:
         policy = Blend(name, label, partial(pool.corrected, member))
     if agent.time or agent.correct:
-        return Entrant(name, policy, "adjusted", None, (memory, agent.time, agent.correct), agent)
-    return Entrant(name, policy, _FAMILIES.get(type(memory), "other"), memory, memory, agent)
+        return Entrant(name, policy, "adjusted", None, (memory, agent.time, agent.correct))
+    return Entrant(name, policy, _FAMILIES.get(type(memory), "other"), memory, memory)
 
 
 def _not_a_baseline(name: str) -> InputError:

@@ -8,7 +8,7 @@ import numpy as np
 
 from retadapt._arrays import Array
 from retadapt._backtest.history import History
-from retadapt._backtest.models.linear import Encoding
+from retadapt._backtest.models.linear import LinearEncoding
 from retadapt._backtest.models.model import MOST_SAMPLED, Batch, sampled
 from retadapt._backtest.policies.policy import Correction
 from retadapt._tables.columns import Columns, Rows
@@ -125,7 +125,7 @@ class Recent:
         return Batch(Columns(schema, self._numbers[:, rows], self._codes[:, rows]), places[rows])
 
     @cached_property
-    def encoding(self) -> Encoding:
+    def encoding(self) -> LinearEncoding:
         numbers, counts = self._numbers, np.full(len(self._numbers), self.bounds[-1])
         if gapped := np.isnan(sums := numbers.sum(axis=1)).any():
             counts, sums = (
@@ -137,7 +137,7 @@ class Recent:
         deviation = np.sqrt(np.einsum("ij,ij->i", offsets, offsets) / counts)
         scale = np.where(deviation > 1e-13 * np.abs(centre), deviation, np.inf)
         levels = tuple(np.flatnonzero(np.bincount(codes)) for codes in self._codes)
-        return Encoding(np.r_[centre, 0], np.r_[1 / scale, 0], levels, CLIP)
+        return LinearEncoding(np.r_[centre, 0], np.r_[1 / scale, 0], levels, CLIP)
 
     @cached_property
     def level_columns(self) -> list[Array]:

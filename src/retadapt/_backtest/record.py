@@ -8,7 +8,7 @@ from msgspec import Struct
 
 Moment = str | int | float
 Evidence = Literal["clear", "likely", "too_little", "no_gain"]
-Family = Literal["all", "window", "decay", "other", "adjusted", "predictive", "policy"]
+AgentKind = Literal["all", "window", "decay", "other", "adjusted", "predictive", "policy"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class AgentScore(Struct, frozen=True):
     gain: float | None
     gain_low: float | None
     gain_high: float | None
-    family: Family
+    family: AgentKind
     periods_held: float | None
     by_period: list[PeriodScore]
     metrics: dict[str, float | None] = {}
@@ -207,6 +207,22 @@ class Terms(Struct, frozen=True):
     span: str | None = None
 
 
+class Extent(Struct, frozen=True):
+    """The digest of each agent, by its name."""
+
+    agents: dict[str, str]
+
+
+class Bookkeeping(Struct, frozen=True):
+    """What a later run needs to know this one: what is `fixed`, and the digests of each period's
+    rows and of all that each scored period depends on."""
+
+    fixed: dict[str, object]
+    extent: Extent
+    periods: list[tuple[Moment, str]] = []
+    steps: list[str] = []
+
+
 class Record(Struct, frozen=True, kw_only=True):
     source: str
     rows: int
@@ -231,7 +247,7 @@ class Record(Struct, frozen=True, kw_only=True):
     terms: Terms
     settings: dict[str, Any]
     notices: list[str]
-    run: dict[str, Any]
+    run: Bookkeeping
 
     @property
     def advice(self) -> Advice:

@@ -14,7 +14,7 @@ from retadapt._arrays import Array
 from retadapt._backtest.record import Advice, Record
 from retadapt._backtest.report import code, figures, layout
 from retadapt._backtest.report.view import View
-from retadapt._backtest.rule import row_weights
+from retadapt._backtest.row_weights import row_weights
 from retadapt._results.parts import Grid, Page, Picture
 from retadapt._results.result import Result
 from retadapt._runs.store import Store
@@ -97,6 +97,7 @@ class BacktestResult(Result):
         return layout.printed_grids(self._view)
 
     def _printed_grids(self) -> list[Grid]:
+        """All of them, where other results print only their first."""
         return self._grids()
 
     def _pictures(self) -> dict[str, Picture]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from retadapt._backtest import cautions, updating
+from retadapt._backtest import cautions, recording, updating
 from retadapt._backtest.analysis import Analysis
 from retadapt._backtest.fits import CELLS
 from retadapt._backtest.fold import Lane
@@ -15,7 +15,7 @@ from retadapt._backtest.history import digest
 from retadapt._backtest.lineup import AgentGiven, AgentsGiven, Entrant
 from retadapt._backtest.metric import MetricsGiven
 from retadapt._backtest.models.estimator import Model
-from retadapt._backtest.record import Record
+from retadapt._backtest.record import Bookkeeping, Extent, Record
 from retadapt._backtest.result import BacktestResult, result_of
 from retadapt._backtest.settings import Cadences, Settings
 from retadapt._backtest.setup import Setup
@@ -23,11 +23,10 @@ from retadapt._backtest.walk import Walk
 from retadapt._errors import for_caller
 from retadapt._runs.fingerprint import fingerprint
 from retadapt._runs.progress import announce
-from retadapt._runs.store import Store, open_store
+from retadapt._runs.store import open_store
 from retadapt._studies.study import open_table
 from retadapt._tables.dataset import Dataset
 from retadapt._tables.table import Table, dataset_of
-from retadapt._user_code import describe
 from retadapt._version import __version__
 
 
@@ -139,26 +138,30 @@ def backtest(
 
 @dataclass(frozen=True)
 class Finished:
-    """A result and its record, with its agents and the last state of the one that it advises."""
+    """A result and its record, with its agents and the last state of the one that it advises.
+
+    `doubts` are the notices that bear on the advice itself.
+    """
 
     result: BacktestResult
     record: Record
     entrants: Mapping[str, Entrant]
     lane: Lane
+    doubts: tuple[str, ...]
 
 
-def run(dataset: Dataset, settings: Settings) -> Finished:
+def run(dataset: Dataset, settings: Settings, as_of: float | None = None) -> Finished:
     setup = Setup.of(dataset, settings)
     notices = [*setup.history.dataset.notices, *setup.notices]
-    walk = Walk.plan(setup, notices)
+    walk = Walk.plan(setup, notices, as_of)
     announce(notices := [for_caller(text) for text in (*notices, *cautions.before_the_walk(walk))])
 
     periods = updating.period_digests(setup.history)
-    fixed = _fixed(walk, digest(*(own for _, own in periods)).hex())
-    extent = {"agents": {entrant.name: fingerprint(entrant.identity) for entrant in walk.entrants}}
+    fixed = recording.fixed(walk, digest(*(own for _, own in periods)).hex())
+    agents = {entrant.name: fingerprint(entrant.identity) for entrant in walk.entrants}
     with open_store(settings.out, "backtest", fixed, updating.FREE * settings.update) as store:
         last = updating.last_run(store)
-        _check_agents(store, settings, extent["agents"])
+        updating.check_agents(store, settings, agents)
         if last and settings.update:
             updating.check_overlap(store, last, dict(periods))
         fits = walk.run(store, f"{__version__} {fixed['learner']} {settings.binding()}")
@@ -166,89 +169,19 @@ def run(dataset: Dataset, settings: Settings) -> Finished:
         analysis = Analysis(walk)
         notices += map(for_caller, cautions.after_the_walk(walk, analysis.has_intervals))
         steps = updating.step_digests(walk, fits)
-        bookkeeping = {"fixed": fixed, "extent": extent, "periods": periods, "steps": steps}
-        record = analysis.record(_recorded(walk), notices, bookkeeping)
+        bookkeeping = Bookkeeping(fixed, Extent(agents), periods, steps)
+        record = analysis.record(recording.recorded(walk), notices, bookkeeping)
         # Without --update the rows are the last run's, and its account of earlier ones still holds.
         news = last and last.update
         if settings.update:
             news = updating.describe_update(last, record, walk, fits)
         record = msgspec.structs.replace(record, update=news)
-        result = result_of(record, analysis.frames(), analysis.timings(fits), _call(walk), store)
+        frames, timings = analysis.frames(), analysis.timings(fits)
+        result = result_of(record, frames, timings, recording.call(walk), store)
         if settings.update:
             store.keep_only(CELLS, fits.cells)
     if settings.fail_on_change and news and news.changed:
         raise updating.PolicyChanged(result)
     lane = walk.lanes[walk.phases[analysis.choice.cadence][analysis.choice.agent][0]]
-    return Finished(result, record, {entrant.name: entrant for entrant in walk.entrants}, lane)
-
-
-def _check_agents(store: Store, settings: Settings, agents: dict[str, str]) -> None:
-    """In an update, the default agents follow the table, and older digests mean nothing."""
-    if settings.update and (last := store.finished()):
-        before = last["run"]["extent"]["agents"]
-        kept = before if settings.agents is None else before.keys() & agents.keys()
-        trusted = settings.agents is not None and last["version"] == __version__
-        agents = agents if trusted else agents | {name: before[name] for name in kept}
-    store.check_extent({"agents": agents})
-
-
-def _walking(walk: Walk) -> dict[str, object]:
-    settings, delay = walk.setup.settings, walk.setup.history.queue.delay
-    return {
-        "horizon": settings.horizon,
-        "delay": delay and str(delay),
-        "refit_every": walk.cadences[0] if len(walk.cadences) == 1 else list(walk.cadences),
-        "score_last": settings.score_last,
-    }
-
-
-def _fixed(walk: Walk, content: str) -> dict[str, Any]:
-    """What makes this run the same as another."""
-    setup, settings, metric = walk.setup, walk.setup.settings, walk.setup.metrics[0]
-    as_of = {} if walk.as_of is None or settings.update else {"as_of": float(walk.as_of)}
-    return {
-        "data": {**setup.history.dataset.settings(), "digest": fingerprint(content, as_of)},
-        "learner": {
-            "model": describe(setup.learner),
-            "digest": fingerprint(setup.learner, settings.fit_params),
-        },
-        "metric": {
-            "name": metric.name,
-            "clip": settings.clip,
-            "greater is better": metric.greater_is_better,
-            "digest": fingerprint(metric.identity),
-        },
-        "baseline": walk.entrants[walk.baseline].name,
-        **settings.binding(),
-        **_walking(walk),
-    }
-
-
-def _recorded(walk: Walk) -> dict[str, Any]:
-    setup, settings, dataset = walk.setup, walk.setup.settings, walk.setup.history.dataset
-    return {
-        "agents": [entrant.name for entrant in walk.entrants],
-        "learner": describe(setup.learner),
-        "metrics": [metric.name for metric in setup.metrics],
-        **settings.recorded(),
-        **_walking(walk),
-        "as_of": None if walk.as_of is None else dataset.moment(walk.as_of),
-        "fit_params": None if settings.fit_params is None else sorted(settings.fit_params),
-        "clip": settings.clip,
-        "table": dataset.settings(),
-    }
-
-
-def _call(walk: Walk) -> str:
-    """How to repeat the run from Python."""
-    recorded = _recorded(walk)
-    arguments = {
-        "agents": recorded["agents"],
-        "baseline": walk.entrants[walk.baseline].name,
-        "metric": ",".join(recorded["metrics"]),
-        **walk.setup.settings.binding(),
-        **_walking(walk),
-        "as_of": recorded["as_of"],
-    }
-    written = (f"{name}={value!r}" for name, value in arguments.items() if value is not None)
-    return f"ra.backtest(table, learner=learner, {', '.join(written)})"
+    entrants = {entrant.name: entrant for entrant in walk.entrants}
+    return Finished(result, record, entrants, lane, tuple(cautions.about_heavy_rows(walk)))

@@ -7,34 +7,42 @@ import numpy as np
 from retadapt._agents.agent import as_agent
 from retadapt._arrays import Array
 from retadapt._backtest import cautions
-from retadapt._backtest.deploy import Deployment, advance, deploy
+from retadapt._backtest.deploy import Deployment, Step, advance, deploy, restart
 from retadapt._backtest.fold import Lane
 from retadapt._backtest.intervals import FEWEST_PERIODS
 from retadapt._backtest.lineup import AgentGiven, default_memories, entrant_for
 from retadapt._backtest.policies.policy import Policy, policy_name
 from retadapt._backtest.record import Advice
 from retadapt._backtest.result import BacktestResult
-from retadapt._backtest.rule import check_usable
+from retadapt._backtest.row_weights import check_usable
 from retadapt._backtest.run import run
 from retadapt._backtest.schedule import Schedule, first_scored, parse_cadences
 from retadapt._backtest.settings import Settings
 from retadapt._backtest.setup import Setup
-from retadapt._errors import InputError, for_caller
+from retadapt._backtest.walk import periods_due
+from retadapt._errors import InputError, for_caller, listing
 from retadapt._tables.dataset import Dataset
 
 
 @dataclass(frozen=True)
 class Service:
-    """`warnings` are those of the `notices` that are new, and that the user may need to act on."""
+    """`warnings` are those of the `notices` that are new, and that the user may need to act on.
 
-    deployment: Deployment
+    `anchor` is the end of the rows that `fit` had, and `columns` those that could be features.
+    """
+
+    step: Step
     advice: Advice
     backtest: BacktestResult | None
+    anchor: float
+    columns: frozenset[str]
     classes: Array | None
     notices: tuple[str, ...]
     warnings: tuple[str, ...]
-    refitted: bool
-    status: str
+
+    @property
+    def deployment(self) -> Deployment:
+        return self.step.deployment
 
 
 def started(dataset: Dataset, settings: Settings, memory: AgentGiven | None) -> Service:
@@ -46,52 +54,70 @@ def started(dataset: Dataset, settings: Settings, memory: AgentGiven | None) -> 
     setup = Setup.of(dataset.counted_back(), settings, by_content=False)
     queue, problem, result, walked = setup.history.queue, setup.problem, None, None
     check_usable(queue)
-    searches = auto or memory is None
-    scored = queue.now - first_scored(queue, settings.horizon, settings.score_last, queue.now)
+    searches, end, doubts = auto or memory is None, queue.periods.ends[-1], tuple[str, ...]()
+    # The search must not score what stands in for labels that are still to come.
+    stop = periods_due(setup.history, end) if queue.late else queue.now
+    scored = stop - first_scored(queue, settings.horizon, settings.score_last, stop)
     if searches and scored >= FEWEST_PERIODS:
         if settings.agents is None and not (auto or problem.linear):
             settings = replace(settings, agents=default_memories(queue.timeline))
-        finished = run(dataset, settings)
-        result = finished.result
+        finished = run(dataset, settings, end if queue.late else None)
+        result, doubts = finished.result, tuple(map(for_caller, finished.doubts))
         advice = finished.record.advice if auto else finished.record.plain_advice
         entrant = finished.entrants[advice.agent]
         same = all(map(np.array_equal, _grid(dataset), _grid(setup.history.dataset)))
-        walked = finished.lane if auto and same and finished.lane.state is not None else None
+        if auto and same and stop == queue.now and finished.lane.state is not None:
+            walked = finished.lane
     else:
-        given = "jtl" if searches else memory
+        given = (settings.baseline if auto else memory) or "jtl"
         agent = given if isinstance(given, Policy) else as_agent(given)
         entrant = entrant_for(agent, queue.timeline)
         advice = Advice(entrant.name, cadences[0], evidence="too_little" if searches else None)
     lane = Lane.start(entrant.policy, problem, Schedule(queue.now, advice.refit_every))
-    doubts = _doubts(setup, lane)
+    doubts = (*_doubts(setup, lane), *doubts)
     notices = (*doubts, *map(for_caller, setup.notices))
-    deployment = deploy(setup, lane, dataset.rows, walked)
-    status = "Trained afresh."
-    return Service(deployment, advice, result, dataset.classes, notices, doubts, True, status)
+    step = Step(deploy(setup, lane, dataset.rows, walked), True, "Trained afresh.")
+    columns = frozenset(dataset.at_hand)
+    return Service(step, advice, result, end, columns, dataset.classes, notices, doubts)
 
 
 def continued(before: Service, dataset: Dataset, settings: Settings) -> Service:
-    deployment = before.deployment
-    if (end := deployment.next_end(dataset)) is None:
+    deployment, others = before.deployment, _other_features(before, dataset)
+    if (end := deployment.next_end(dataset, before.anchor)) is None:
         status = f"Nothing to do: no whole {deployment.span.noun} has passed since the last call."
-        return replace(before, warnings=(), refitted=False, status=status)
-    setup = Setup.of(dataset.counted_back(end), settings, by_content=False)
+        return replace(before, step=Step(deployment, False, status), warnings=())
+    setup = Setup.of(dataset.counted_back(end, before.anchor), settings, by_content=False)
     check_usable(setup.history.queue)
     doubts = _doubts(setup, deployment.lane)
-    if dataset.classes is None or np.array_equal(dataset.classes, np.asarray(before.classes)):
-        deployment, status = advance(deployment, setup, dataset.rows)
+    if others:
+        reason = f"the usable columns differ in {listing(others)}"
+        step = restart(deployment, setup, dataset.rows, reason)
+    elif dataset.classes is None or np.array_equal(dataset.classes, np.asarray(before.classes)):
+        step = advance(deployment, setup, dataset.rows)
     else:
-        lane = Lane.start(deployment.lane.policy, setup.problem, deployment.lane.schedule)
-        deployment = deploy(setup, lane, dataset.rows)
-        status = "Retrained, since the classes have changed."
+        step = restart(deployment, setup, dataset.rows, "the classes have changed")
     return replace(
         before,
-        deployment=deployment,
+        step=step,
         classes=dataset.classes,
         notices=(*doubts, *map(for_caller, setup.notices)),
         warnings=tuple(doubt for doubt in doubts if doubt not in before.notices),
-        refitted=status.startswith("Retrained"),
-        status=status,
+    )
+
+
+def _other_features(before: Service, dataset: Dataset) -> list[str]:
+    """Columns that have come into use or gone out of it, as an empty one does when it is filled."""
+    old, new = before.deployment.schema, dataset.schema
+    if (old.numbers, list(old.levels)) == (new.numbers, list(new.levels)):
+        return []
+    differing = sorted({*old.numbers} ^ {*new.numbers} | {*old.levels} ^ {*new.levels})
+    retyped = {*old.features} & {*new.features} & {*differing}
+    if differing and not retyped and {*differing} <= before.columns & {*dataset.at_hand}:
+        return differing
+    what = f"differ in {listing(differing)}" if differing else "come in another order"
+    raise InputError(
+        f"The features {what} from those that the model was fitted on. Give update the same "
+        "columns, of the same types, or call fit to start afresh."
     )
 
 

@@ -148,8 +148,6 @@ class Settings:
             loss_cost=positive("--loss-cost", self.loss_cost),
             min_gain=fraction("--min-gain", self.min_gain),
         )
-        if not isinstance(self.fit_params, Mapping | None):
-            raise InputError("fit_params is a dict of further arguments for the model's fit.")
         if self.loss_cost != 1 and price is None:
             raise InputError(
                 "--loss-cost is weighed against the price of a retraining. Give --refit-cost too, "

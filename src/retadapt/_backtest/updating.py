@@ -9,9 +9,11 @@ import msgspec
 from retadapt._backtest.fits import Fits
 from retadapt._backtest.history import History, digest
 from retadapt._backtest.record import EarlierRun, Moment, Record, Update
+from retadapt._backtest.settings import Settings
 from retadapt._backtest.walk import Walk
 from retadapt._errors import InputError
 from retadapt._runs.store import Store
+from retadapt._version import __version__
 
 if TYPE_CHECKING:
     from retadapt._backtest.result import BacktestResult
@@ -76,17 +78,27 @@ def last_run(store: Store) -> Record | None:
         ) from error
 
 
+def check_agents(store: Store, settings: Settings, agents: dict[str, str]) -> None:
+    """In an update, the default agents follow the table, and older digests mean nothing."""
+    if settings.update and (last := store.finished()):
+        before = last["run"]["extent"]["agents"]
+        kept = before if settings.agents is None else before.keys() & agents.keys()
+        comparable = settings.agents is not None and last["version"] == __version__
+        agents = agents if comparable else agents | {name: before[name] for name in kept}
+    store.check_extent({"agents": agents})
+
+
 def check_overlap(store: Store, last: Record, periods: Mapping[Moment, str]) -> None:
     """Periods that only count rows start alike in any table, so those must agree in content."""
     before = _periods_of(last)
     shared = before.keys() & periods.keys()
-    if not last.settings["table"]["time"] and "periods" in last.run:
+    if not last.settings["table"]["time"] and last.run.periods:
         shared = {start for start in shared if before[start] == periods[start]}
     if not shared:
-        (first, *_, final), now = [*before] * 2, [*periods]
+        then, now = [*before], [*periods]
         raise store.refusal(
-            f"a run on a table that shares no period with this one: its periods start from {first} "
-            f"to {final}, and these from {now[0]} to {now[-1]}"
+            f"a run on a table that shares no period with this one: its periods start from "
+            f"{then[0]} to {then[-1]}, and these from {now[0]} to {now[-1]}"
         )
 
 
@@ -94,7 +106,7 @@ def describe_update(last: Record | None, now: Record, walk: Walk, fits: Fits) ->
     scored = len(walk.periods)
     if last is None:
         return Update(0, scored, False, None, False, [], [], [], [], [], [], [])
-    before, periods, known = _periods_of(last), _periods_of(now), set(last.run.get("steps", ()))
+    before, periods, known = _periods_of(last), _periods_of(now), set(last.run.steps)
     refitted = {
         p
         for fit in fits.distinct
@@ -102,15 +114,15 @@ def describe_update(last: Record | None, now: Record, walk: Walk, fits: Fits) ->
         for p in fit.wanted
         if p >= fit.training.at
     }
-    steps = zip(walk.periods, now.run["steps"], strict=True)
+    steps = zip(walk.periods, now.run.steps, strict=True)
     reused = sum(step in known and period not in refitted for period, step in steps)
-    compared, ending = "periods" in last.run, last.results[0].by_period[-1]
+    compared, ending = bool(last.run.periods), last.results[0].by_period[-1]
     differing = [s for s, own in periods.items() if compared and before.get(s, own) != own]
     filled = [start for start in differing if start == ending.start and ending.partial]
     new = [start for start in periods if start not in before]
     old_features, features = (record.settings["table"]["features"] for record in (last, now))
     earlier = last.update.earlier if last.update else []
-    if last.run.get("steps") != now.run["steps"] or last.run["extent"] != now.run["extent"]:
+    if (last.run.steps, last.run.extent) != (now.run.steps, now.run.extent):
         scores = {row.agent: row.score for row in last.results}
         run = EarlierRun(
             ending.start, last.rows, last.periods, last.advice, last.recommended, scores
@@ -135,6 +147,4 @@ def describe_update(last: Record | None, now: Record, walk: Walk, fits: Fits) ->
 
 def _periods_of(record: Record) -> dict[Moment, str]:
     """Each period's start and digest. A run without digests names the periods it scored."""
-    if "periods" in record.run:
-        return dict(record.run["periods"])
-    return {period.start: "" for period in record.results[0].by_period}
+    return dict(record.run.periods) or {own.start: "" for own in record.results[0].by_period}

@@ -10,6 +10,7 @@ from retadapt._arrays import Array
 from retadapt._backtest.drift import Attribution
 from retadapt._backtest.fits import Fits
 from retadapt._backtest.fold import Lane
+from retadapt._backtest.history import History
 from retadapt._backtest.lineup import Entrant, entrant_for, entrants_for
 from retadapt._backtest.policies.families import family_of
 from retadapt._backtest.policies.policy import Member, Policy
@@ -21,10 +22,13 @@ from retadapt._errors import InputError
 from retadapt._runs.store import Store
 from retadapt._text import count
 
+NONE_DUE = "No label is due by --as-of. Check it, and the delay."
+
 
 @dataclass
 class Walk:
-    """`phases[c][a]` are the lanes of agent a at cadence c. The first has phase 0.
+    """`phases[c][a]` are the lanes of agent a at cadence c. The first has phase 0, and so the first
+    `lanes` are the agents at the first cadence.
 
     `ageing` has the lanes of the corrected baseline, and `ages` how old each lane's model was in
     each period. After `run`, `lanes` are in their last states.
@@ -39,12 +43,21 @@ class Walk:
     lanes: list[Lane] = field(default_factory=list)
     beliefs: list[dict[str, float]] = field(default_factory=list)
     attribution: Attribution | None = None
+    ageing: list[int] = field(default_factory=list)
+    phases: list[list[list[int]]] = field(init=False)
+    explained: tuple[int, int] | None = field(init=False)
+    tally: Tally = field(init=False)
+    ages: Array = field(init=False)
 
     @classmethod
-    def plan(cls, setup: Setup, notices: list[str]) -> "Walk":
+    def plan(cls, setup: Setup, notices: list[str], as_of: float | None = None) -> "Walk":
+        """`as_of` is on the table's clock, and the setting of that name overrules it."""
         settings, queue, dataset = setup.settings, setup.history.queue, setup.history.dataset
-        as_of = None if settings.as_of is None else dataset.clock_of(settings.as_of)
-        periods = scored_periods(queue, settings.horizon, settings.score_last, _stop(setup, as_of))
+        as_of = as_of if settings.as_of is None else dataset.clock_of(settings.as_of)
+        stop = queue.now if as_of is None else periods_due(setup.history, as_of)
+        if not stop:
+            raise InputError(NONE_DUE)
+        periods = scored_periods(queue, settings.horizon, settings.score_last, stop)
         cadences = parse_cadences(settings.refit_every, dataset.periods.span)
         if max(cadences) > len(periods):
             too_long = (
@@ -74,10 +87,10 @@ class Walk:
                 lanes += [
                     self._lane(policy, every, p) for p in phases(every, min(self.cadences))[1:]
                 ]
-        self.ageing: list[int] = []
         if len(self.cadences) > 1:
-            agent = Agent(self.entrants[self.baseline].memory, correct=True)
-            corrected = entrant_for(agent, self.setup.history.queue.timeline)
+            memory = self.entrants[self.baseline].memory
+            assert memory is not None
+            corrected = entrant_for(Agent(memory, correct=True), self.setup.history.queue.timeline)
             same = [a for a, e in enumerate(self.entrants) if e.identity == corrected.identity]
             self.ageing = (
                 self.phases[self.cadences.index(rarest)][same[0]]
@@ -90,7 +103,7 @@ class Walk:
         self.explained = self._lanes_to_explain()
         names = [entrant.name for entrant in self.entrants]
         self.tally = Tally(self.setup, self.periods, names, self.baseline, self.as_of)
-        self.ages: Array = np.zeros((len(self.periods), len(self.lanes)), int)
+        self.ages = np.zeros((len(self.periods), len(self.lanes)), int)
 
     def run(self, store: Store, salt: str) -> Fits:
         setup, horizon = self.setup, self.setup.problem.horizon
@@ -129,12 +142,10 @@ class Walk:
         return None
 
 
-def _stop(setup: Setup, as_of: float | None) -> int:
-    """The period after the last that has a label due."""
-    queue, dataset = setup.history.queue, setup.history.dataset
-    if as_of is None:
-        return queue.now
+def periods_due(history: History, as_of: float) -> int:
+    """How many periods there are, up to the last that has a label due."""
+    queue, dataset = history.queue, history.dataset
     for period in reversed(range(np.searchsorted(dataset.periods.starts, as_of))):
         if queue.due(queue.stamps(period, dataset.read(period)), as_of).any():
             return period + 1
-    raise InputError("No label is due by --as-of. Check it, and the delay.")
+    return 0

@@ -27,25 +27,35 @@ LEARNERS = {
 
 
 class Model(NamedTuple):
-    """A backtest's model: our own for one `task`, or scikit-learn's `ensemble` with `options`."""
+    """A backtest's model: our own for one `task`, or scikit-learn's `ensemble` with `options`.
+
+    `label` is what a report calls it.
+    """
 
     text: str
+    label: str
     task: str | None = None
     ensemble: str | None = None
     options: tuple[tuple[str, int], ...] = ()
 
 
 MODELS = {
-    "ridge": Model("ridge regression, the default for a number", "regression"),
-    "logistic": Model("logistic regression, the default for classes", "classification"),
+    "ridge": Model("ridge regression, the default for a number", "ridge regression", "regression"),
+    "logistic": Model(
+        "logistic regression, the default for classes", "logistic regression", "classification"
+    ),
     "boosting": Model(
         "scikit-learn's histogram gradient boosting",
+        "gradient boosting",
         ensemble="HistGradientBoosting",
         # Early stopping would hold out random rows, and only once a memory passes 10,000.
         options=(("early_stopping", False),),
     ),
     "forest": Model(
-        "scikit-learn's random forest", ensemble="RandomForest", options=(("min_samples_leaf", 5),)
+        "scikit-learn's random forest",
+        "a random forest",
+        ensemble="RandomForest",
+        options=(("min_samples_leaf", 5),),
     ),
 }
 DATASETS = ("digits", "fashion-mnist")

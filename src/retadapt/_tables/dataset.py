@@ -19,7 +19,7 @@ from retadapt._tables.zones import Zone
 from retadapt._text import count
 
 
-class Store(Protocol):
+class RowSource(Protocol):
     """Where the usable rows are, in time order."""
 
     @property
@@ -61,7 +61,7 @@ class Dataset:
     roles: Mapping[str, str]
     given: Mapping[str, list[str]]
     at_hand: tuple[str, ...]
-    store: Store
+    store: RowSource
     remarks: tuple[str, ...] = ()
     leaks: tuple[str, ...] = ()
     left_out: Mapping[str, str] = field(default_factory=dict)
@@ -123,7 +123,7 @@ class Dataset:
         everything = replace(self.schema, own_names=self.at_hand)
         return replace(self, store=Held(self.store.rows(0, self.rows, everything)))
 
-    def counted_back(self, end: float | None = None) -> "Dataset":
+    def counted_back(self, end: float | None = None, anchor: float | None = None) -> "Dataset":
         """The rows before `end`, in memory, with periods counted back from it."""
         data, span = self.collected(), self.periods.span
         clock = data.read(0, len(data.periods)).clock
@@ -131,7 +131,7 @@ class Dataset:
             end = horizon_of(clock, span) if span.dated else clock[-1] + 1
         if not len(clock := clock[: np.searchsorted(clock, end)]):
             raise InputError("No row with a target comes before that moment. Check --as-of.")
-        return replace(data, periods=cut_back(clock, span, end), partial=False)
+        return replace(data, periods=cut_back(clock, span, end, anchor), partial=False)
 
     def with_columns(self, names: Iterable[str]) -> "Dataset":
         """With those columns, where the table has them, among the user's own."""

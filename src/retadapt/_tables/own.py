@@ -49,6 +49,12 @@ class Container:
         kinds = {name: type(kind).__name__ for name, kind in self.types.items()}
         return [name for name, kind in kinds.items() if kind.startswith(("Categorical", "Enum"))]
 
+    @property
+    def declared_levels(self) -> list[list[object]]:
+        """The levels that pandas' categories and Polars' enums list, even if no row has them."""
+        kinds = [self.types[name] for name in self.coded]
+        return [kind.categories.to_list() for kind in kinds if not isinstance(kind, pl.Categorical)]
+
 
 @dataclass(frozen=True, eq=False)
 class Origin:

@@ -203,24 +203,28 @@ def horizon_of(clock: Array, span: Span) -> int:
     return cutter.horizon()
 
 
-def cut_back(clock: Array, span: Span, end: float) -> Periods:
-    """As `cut`, but counted back from `end`, so that the last period is a whole one."""
+def cut_back(clock: Array, span: Span, end: float, anchor: float | None = None) -> Periods:
+    """As `cut`, but counted back from `end`, so that the last period is a whole one.
+
+    Months start on the day of `anchor`, an earlier end, which a short month at `end` may lack.
+    """
     if not span.dated:
         mirrored = cut(-clock[::-1], span)
         bounds = len(clock) - mirrored.bounds[::-1]
         return Periods(span, bounds, clock[bounds[:-1]], np.r_[clock[bounds[1:-1] - 1] + 1, end])
-    last = np.array([end := int(end)])
+    origin, end = np.array([int(end if anchor is None else anchor)]), int(end)
+    ahead = round((end - origin[0]) / span.micros)
     # Months are uneven, so the count by their usual length can be one out.
     ages = (end - 1 - clock) // int(span.micros)
     if span.unit in _MONTHS:
-        edges = span.shift(last, -np.arange(ages[0] + 3))
+        edges = span.shift(origin, ahead - np.arange(ages[0] + 3))
         ages = np.searchsorted(-edges, -clock, side="left") - 1
     firsts = np.flatnonzero(np.r_[True, ages[1:] != ages[:-1]])
     return Periods(
         span,
         np.r_[firsts, len(clock)],
-        span.shift(last, -ages[firsts] - 1),
-        span.shift(last, -ages[firsts]),
+        span.shift(origin, ahead - ages[firsts] - 1),
+        span.shift(origin, ahead - ages[firsts]),
     )
 
 

@@ -9,7 +9,7 @@ from retadapt._arrays import Array
 from retadapt._errors import InputError, listing, one_of
 from retadapt._tables import cautions, limits
 from retadapt._tables.clock import Clock, label_clock
-from retadapt._tables.dataset import Dataset, Held, Store
+from retadapt._tables.dataset import Dataset, Held, RowSource
 from retadapt._tables.features import CALENDAR
 from retadapt._tables.grid import POSITION
 from retadapt._tables.levels import NO_VALUE, Levels
@@ -118,7 +118,7 @@ def settle(
     groups = None
     if "group" in plan.roles:
         groups = Levels(plan.roles["group"], tuple(survey.groups.levels()))
-    store: Store
+    store: RowSource
     if scan:
         store = scanned = Scanned(
             *in_time_order(scan, plan, extents), plan.narrowed(schema), classes, groups

@@ -8,12 +8,11 @@ from retadapt._backtest.adapter.anatomy import columns_named_by, gives_probabili
 from retadapt._backtest.adapter.calls import ModelError
 from retadapt._backtest.adapter.encoding import Known
 from retadapt._backtest.adapter.fitted import Fitted
-from retadapt._backtest.adapter.forms import INPUTS, accepts_gaps
+from retadapt._backtest.adapter.forms import accepts_gaps
 from retadapt._backtest.adapter.labels import threshold_notices
 from retadapt._backtest.adapter.objective import Objective, objective_of
 
 __all__ = [
-    "INPUTS",
     "Adapter",
     "Fitted",
     "Known",

@@ -11,7 +11,6 @@ from retadapt._backtest.adapter.anatomy import Estimator, Inputs
 from retadapt._backtest.adapter.calls import calling, repeatably
 from retadapt._backtest.adapter.encoding import Known
 from retadapt._backtest.adapter.fitted import Fitted
-from retadapt._backtest.adapter.forms import INPUTS
 from retadapt._backtest.adapter.labels import Labeller
 from retadapt._backtest.adapter.objective import objective_of
 from retadapt._backtest.adapter.plan import Plan
@@ -19,7 +18,7 @@ from retadapt._backtest.adapter.shortcut import shortcut_for, shortcut_threads
 from retadapt._backtest.adapter.template import fresh, frozen_parts, size_leaves, template_of
 from retadapt._backtest.adapter.timing import open_to_time
 from retadapt._backtest.adapter.weights import are_routed, resample, rescaled, weight_arguments
-from retadapt._errors import InputError, for_caller, one_of
+from retadapt._errors import InputError, for_caller
 from retadapt._tables.columns import Columns
 from retadapt._tables.schema import Schema
 
@@ -46,7 +45,6 @@ class Adapter:
     ) -> None:
         from sklearn import get_config
 
-        inputs = one_of("inputs", inputs, INPUTS)
         self._features, self._validation, self._built_in = schema.features, validation, built_in
         self._fit_params = _checked(fit_params)
         self._configuration = get_config()
@@ -64,7 +62,7 @@ class Adapter:
         self._timed = fresh(self._template, self._frozen)
         self.takes_time = open_to_time(self._timed, self._time, schema, self._fit_params)
         notices = list(self._plan.notices)
-        if any(key.endswith(("eval_set", "eval_X", "X_val")) for key in self._fit_params):
+        if stopping.has_held_out_rows(self._fit_params):
             notices.append(
                 "Every fit gets the same held-out rows from fit_params, which may lie in its "
                 "future. --validation holds out rows of each fit's own past."

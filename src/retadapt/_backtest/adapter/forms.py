@@ -24,8 +24,6 @@ from retadapt._backtest.adapter.anatomy import (
 from retadapt._backtest.adapter.user_code import indexes_an_array, is_arithmetic, words_of
 from retadapt._tables.schema import Schema
 
-INPUTS = ("auto", "frame", "numeric")
-
 # Wrappers that hand the features on untouched.
 TRANSPARENT = (
     *("BaseSearchCV", "TransformedTargetRegressor", "CalibratedClassifierCV", "Pipeline"),

@@ -2,6 +2,8 @@
 
 import hashlib
 import importlib.util
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -92,14 +94,21 @@ class Plan:
         return ""
 
     def key(self, known: Known, gapped: Array) -> bytes:
-        if self._form in (Form.OWN, Form.NATIVE):
+        if self._form is Form.OWN:
+            return self._types_key
+        if self._form is Form.NATIVE:
             return b""
         levels, fills = known.texts(self._schema), self._fills(known)
         depends_on = [
             *(own.texts for own in levels.values()),
             *([] if fills is None else fills[np.asarray(gapped, dtype=bool)].tolist()),
         ]
-        return hashlib.sha256(repr(depends_on).encode()).digest() if depends_on else b""
+        return _digest(depends_on)
+
+    @cached_property
+    def _types_key(self) -> bytes:
+        """A model that gets the user's own types can read their codes, which a new level shifts."""
+        return _digest(self._schema.container.declared_levels)
 
     def encoding(self, columns: Columns, known: Known, time: str | None) -> Encoding:
         schema = self._schema
@@ -181,3 +190,7 @@ def _spelt_otherwise(schema: Schema) -> set[str]:
         for name, kind in kinds.items()
         if not (kind.kind in "biuf" if hasattr(kind, "kind") else kind.is_numeric())
     }
+
+
+def _digest(values: Sequence[object]) -> bytes:
+    return hashlib.sha256(repr(values).encode()).digest() if values else b""

@@ -37,9 +37,13 @@ class Sample:
     weights: Array | None
 
 
+def has_held_out_rows(fit_params: Mapping[str, object]) -> bool:
+    return any(key.endswith(("eval_set", "eval_X", "X_val")) for key in fit_params)
+
+
 def check(template: Estimator, validation: bool, fit_params: Mapping[str, Any]) -> None:
     boosters = [part for part in learners(template) if is_a(part, *BOOSTERS)]
-    own_rows = any(key.endswith(("eval_set", "eval_X", "X_val")) for key in fit_params)
+    own_rows = has_held_out_rows(fit_params)
     if validation and not boosters:
         raise InputError(
             "--validation stops boosting early, so it needs LightGBM, XGBoost, CatBoost or "

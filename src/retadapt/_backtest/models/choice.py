@@ -14,7 +14,7 @@ from retadapt._tables.dataset import Dataset
 from retadapt._tables.periods import Span
 from retadapt._user_code import call_factory, describe
 
-LINEAR = {"ridge": "regression", "logistic": "classification"}
+LINEAR = {name: model.task for name, model in MODELS.items() if model.task}
 _ENDINGS = {"regression": "Regressor", "classification": "Classifier"}
 
 
@@ -92,8 +92,7 @@ def fitter_for(
 def _trees(name: str, task: str) -> Model:
     from sklearn import ensemble
 
-    ending = _ENDINGS[task]
-    if name == "boosting":
-        # Early stopping would hold out random rows, and only once a memory passes 10,000.
-        return cast(Model, getattr(ensemble, f"HistGradientBoosting{ending}")(early_stopping=False))
-    return cast(Model, getattr(ensemble, f"RandomForest{ending}")(min_samples_leaf=5))
+    model = MODELS[name]
+    return cast(
+        Model, getattr(ensemble, f"{model.ensemble}{_ENDINGS[task]}")(**dict(model.options))
+    )

@@ -17,7 +17,7 @@ LEAST_PENALTY = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
-class Encoding:
+class LinearEncoding:
     """Columns [1, standardised numbers, place in time, known levels]. A gap counts as the mean."""
 
     centre: Array
@@ -77,7 +77,7 @@ class Linear:
     """A value kept within `bounds`, or one logit for each of the `classes` among `outputs`."""
 
     at: int
-    encoding: Encoding
+    encoding: LinearEncoding
     coefficients: Array
     bounds: tuple[float, float]
     classes: Array
@@ -103,15 +103,17 @@ class LinearFitter(Fitter):
 
     def bind(self, history: History) -> None:
         super().bind(history)
-        self._encodings: dict[int, Encoding] = {}
+        self._encodings: dict[int, LinearEncoding] = {}
         self._contexts: dict[int, bytes] = {}
         self._origin = np.nan_to_num(np.append(history.origin, 0))
 
-    def encoding(self, at: int) -> Encoding:
+    def encoding(self, at: int) -> LinearEncoding:
         if (found := self._encodings.get(at)) is None:
             usable = self.history.usable(at)
             scale = np.where(usable.deviations > 0, usable.deviations, np.inf)
-            found = Encoding(np.where(usable.counts > 0, usable.means, 0), 1 / scale, usable.levels)
+            found = LinearEncoding(
+                np.where(usable.counts > 0, usable.means, 0), 1 / scale, usable.levels
+            )
             if len(self._encodings) > self.history.moments_kept:
                 self._encodings = {}
             self._encodings[at] = found
@@ -127,6 +129,7 @@ class LinearFitter(Fitter):
                 periods,
                 history.places[periods],
                 history.levels_digest(at),
+                history.classes_digest(at),
             )
         # The context has every usable row, so the memory need only say which it holds.
         held = fit.training.periods.tobytes(), fit.training.weights.tobytes()

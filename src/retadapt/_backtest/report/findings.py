@@ -6,6 +6,7 @@ from retadapt._backtest.record import AgentScore, Costs
 from retadapt._backtest.report import phrases
 from retadapt._backtest.report.phrases import better_or_worse, change, every, interval, joined
 from retadapt._backtest.report.view import View, is_plain, learns
+from retadapt._backtest.schedule import phases
 from retadapt._text import count, figure, percent, series
 
 
@@ -63,11 +64,14 @@ def cost_limits(view: View) -> str:
     """The prices over which the advice holds, and the least that hindsight could have paid."""
     if (costs := view.record.costs) is None:
         return ""
-    row = view.advised
+    rarest = max(view.cadences)
+    every_age_is_known = len(phases(rarest, min(view.cadences))) == rarest
     least = (
-        f"Retraining at just the right moments, known only in hindsight, would have cost "
-        f"{'about ' * learns(row)}{figure(costs.least)} ({count(costs.least_fits, 'retraining')})."
-    )
+        f"Retraining at just the right moments, known only in hindsight and at most "
+        f"{view.span.words(rarest)} apart, would have cost "
+        f"{'about ' * (learns(view.advised) or not every_age_is_known)}{figure(costs.least)} "
+        f"({count(costs.least_fits, 'retraining')})."
+    ) * (len(view.cadences) > 1)
     models = f"One retraining fits {view.models:,} models, so its price should cover them all."
     return joined(_price_range(view, costs), least, models * (view.models > 1))
 

@@ -2,20 +2,15 @@
 
 from retadapt._backtest.record import AgentScore, Moment
 from retadapt._backtest.report.view import View, is_own
+from retadapt._studies.catalogue import MODELS
 from retadapt._text import percent, sentence
 
 _TIMED, _CORRECTED = ", with time as a feature", ", corrected"
-_MODELS = {
-    "ridge": "ridge regression",
-    "logistic": "logistic regression",
-    "boosting": "gradient boosting",
-    "forest": "a random forest",
-}
 
 
 def model(view: View) -> str:
     learner = view.built_in_learner
-    return _MODELS.get(learner, learner) if learner else view.record.terms.model
+    return MODELS[learner].label if learner else view.record.terms.model
 
 
 def label(view: View, agent: str) -> str:

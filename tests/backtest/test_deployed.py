@@ -1,0 +1,261 @@
+"""A deployed model that is kept current by `update`."""
+
+import pickle
+from datetime import datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from support import MONDAY, drifting_frame, rows_of, weekly
+
+import retadapt as ra
+from retadapt._backtest.revising import relabelled
+from retadapt._backtest.settings import Settings
+from retadapt._backtest.setup import Setup
+from retadapt._tables.table import dataset_of
+
+WEEKS = {"time": "when", "period": "1w"}
+TREE = DecisionTreeRegressor(max_depth=3)
+
+
+def xy(frame, weeks):
+    return frame.head(42 * weeks).drop("y"), frame["y"].head(42 * weeks)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("learner", "memory", "timing"),
+    [
+        ("ridge", "predictive", {}),
+        ("ridge", "jtl+time+correct", {"horizon": 2}),
+        (TREE, "predictive", {"delay": "9d"}),
+        (TREE, "predictive", {"horizon": 3}),
+        (TREE, "decay:2+time", {"horizon": 2}),
+        (DecisionTreeClassifier(max_depth=3), "window:4+correct", {}),
+    ],
+)
+def test_a_model_updated_week_by_week_predicts_what_its_backtest_did(learner, memory, timing):
+    classifies, ahead = isinstance(learner, DecisionTreeClassifier), timing.get("horizon", 1) - 1
+    frame, options = drifting_frame(16, classes=2 * classifies), {"refit_every": 3, **timing}
+    result = ra.backtest(
+        weekly(frame), learner=learner, agents=memory, keep_predictions=True, jobs=1, **options
+    )
+    rows = result.to_frame("row")
+    start = rows["row"][0] // 42 - ahead + 3
+    model = (ra.AdaptiveClassifier if classifies else ra.AdaptiveRegressor)(
+        learner, memory=memory, **WEEKS, **options
+    )
+    refits = []
+    for week in [*range(start, 12), 15 - ahead]:
+        model = pickle.loads(pickle.dumps(model.update(*xy(frame, week))))
+        coming = frame.slice(42 * (week + ahead), 42).drop("y")
+        got = model.predict_proba(coming)[:, 1] if classifies else model.predict(coming)
+        want = rows.filter(pl.col("row") // 42 == week + ahead)[memory].to_numpy()
+        np.testing.assert_allclose(got, want, rtol=1e-7, atol=1e-9)
+        refits.append(model.refitted_)
+    assert all(refits[:-1:3])
+    assert not all(refits)
+
+
+@pytest.mark.slow
+def test_auto_deploys_the_policy_that_was_backtested():
+    frame = drifting_frame(19, walk=0.6)
+    options = {"agents": "decay:2,predictive", "refit_every": [1, 4]}
+    model = ra.AdaptiveRegressor(TREE, memory="auto", **WEEKS, **options).fit(*xy(frame, 18))
+    assert model.policy_ == model.backtest_.to_dict()["policy"]
+    assert (model.memory_, model.policy_.refit_every) == ("predictive", 4)
+    whole = ra.backtest(weekly(frame), learner=TREE, agents="predictive", refit_every=4, jobs=1)
+    errors = (
+        pickle.loads(pickle.dumps(model)).predict(frame.tail(42)) - frame["y"].tail(42).to_numpy()
+    )
+    assert np.mean(errors**2) == pytest.approx(
+        rows_of(whole)["predictive"]["by_period"][-1]["score"]
+    )
+
+
+@pytest.fixture
+def deployed():
+    frame = drifting_frame()
+    model = ra.AdaptiveRegressor("ridge", memory="jtl+correct", refit_every=2, **WEEKS)
+    return frame, model.fit(*xy(frame, 8))
+
+
+def test_update_says_what_it_did_and_why(deployed):
+    frame, model = deployed
+    said = [model.update(*xy(frame, weeks)).status_ for weeks in (8, 9, 10)]
+    assert said == [
+        "Nothing to do: no whole week has passed since the last call.",
+        "Moved the corrections and blend weights. The next retraining is due in 1 week.",
+        "Retrained, as is due every 2 weeks.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda f: f.drop("b"), "differ in 'b'"),
+        (lambda f: f.with_columns(d=pl.col("b") ** 2), "differ in 'd'"),
+        (lambda f: f.with_columns(b=pl.col("shop")), "differ in 'b'"),
+        (lambda f: f.tail(-42), "less history than before"),
+        (lambda f: f.head(7 * 42), "less history than before"),
+    ],
+)
+def test_a_refused_update_leaves_the_model_as_it_was(deployed, change, message):
+    frame, model = deployed
+    before = model.predict(frame)
+    with pytest.raises(ra.InputError, match=message):
+        model.update(change(frame).drop("y"), change(frame)["y"])
+    assert model.predict(frame).tolist() == before.tolist()
+
+
+def test_a_model_that_fails_in_an_update_stays_as_it_was():
+    frame = drifting_frame().drop("shop")
+    model = ra.AdaptiveRegressor(
+        DecisionTreeRegressor(criterion="poisson"), memory="jtl+correct", metric="mse", **WEEKS
+    )
+    X, y = xy(frame, 9)
+    model.fit(X.head(-42), y.abs().head(-42))
+    before = pickle.dumps(model.predict(X)), model.status_
+    with pytest.raises(ra.InputError, match="negative"):
+        model.update(X, y)
+    assert (pickle.dumps(model.predict(X)), model.status_) == before
+    assert model.update(X, y.abs()).refitted_
+
+
+def test_update_takes_any_container_order_of_columns_and_order_of_levels(deployed):
+    frame, model = deployed
+    want = pickle.loads(pickle.dumps(model)).update(*xy(frame, 9)).predict(frame.tail(42))
+    # A row of no weight in the errors, whose level now comes first.
+    first = (
+        frame.filter(pl.col("shop") != frame["shop"][0]).head(1).with_columns(when=frame["when"][0])
+    )
+    X = pd.DataFrame(pl.concat([first, frame.head(9 * 42)]).to_dict(as_series=False))
+    model.update(X[["shop", "c", "b", "a", "when"]], X["y"])
+    assert not model.refitted_
+    assert model.predict(frame.tail(42)) == pytest.approx(want, abs=0.03)
+
+
+def test_a_new_class_or_earlier_rows_retrain_at_once():
+    frame = drifting_frame(classes=2)
+    model = ra.AdaptiveClassifier("logistic", memory="jtl+correct", refit_every=8, **WEEKS)
+    model.fit(*xy(frame.tail(-42), 6))
+    assert "earlier periods have changed" in model.update(*xy(frame, 8)).status_
+    grown = frame.with_columns(
+        y=pl.when(pl.col("when") > frame["when"][8 * 42 + 30]).then(pl.lit("a")).otherwise("y")
+    )
+    assert "classes have changed" in model.update(*xy(grown, 9)).status_
+    assert model.predict_proba(frame.head(3)).shape == (3, 3)
+
+
+def test_weeks_run_on_from_the_day_of_the_fit():
+    frame = drifting_frame().with_columns(pl.col("when") + timedelta(days=3))
+    model = ra.AdaptiveRegressor("ridge", memory="window:2", **WEEKS).fit(*xy(frame, 8))
+    model.update(frame.head(9 * 42 + 20).drop("y"), frame["y"].head(9 * 42 + 20))
+    fresh = ra.AdaptiveRegressor("ridge", memory="window:2", **WEEKS).fit(*xy(frame, 9))
+    assert model.predict(frame) == pytest.approx(fresh.predict(frame))
+
+
+def as_it_stood(frame, weeks, seed):
+    """Labels take nine days. Until then a row has a stand-in, and any place in the table."""
+    now = MONDAY + timedelta(weeks=weeks)
+    waits = pl.col("when") + timedelta(days=9) >= now
+    rows = frame.filter(pl.col("when") < now).with_columns(
+        y=pl.when(waits).then(0.0).otherwise("y"),
+        **{name: pl.when(~waits).then(name) for name in {"known"} & {*frame.columns}},
+    )
+    settled = rows.filter(~waits)
+    rows = pl.concat([settled, rows.filter(waits).sample(fraction=1, shuffle=True, seed=seed)])
+    return rows.drop("y"), rows["y"]
+
+
+@pytest.mark.parametrize("timing", [{"delay": "9d"}, {"label_time": "known"}])
+def test_a_blend_learns_from_labels_as_they_arrive_and_never_from_their_stand_ins(timing):
+    frame = drifting_frame(13).with_columns(pl.col("y") + 20)
+    if "label_time" in timing:
+        frame = frame.with_columns(known=pl.col("when") + timedelta(days=9))
+    table = weekly(frame, label_time=timing.get("label_time"))
+    rows = ra.backtest(
+        table, agents="predictive", delay=timing.get("delay"), keep_predictions=True
+    ).to_frame("row")
+    model = ra.AdaptiveRegressor("ridge", memory="predictive", **WEEKS, **timing)
+    for week in range(6, 13):
+        model = pickle.loads(pickle.dumps(model.update(*as_it_stood(frame, week, week))))
+        want = rows.filter(pl.col("row") // 42 == week)["predictive"].to_numpy()
+        np.testing.assert_allclose(model.predict(frame.slice(42 * week, 42)), want, rtol=1e-7)
+
+
+def test_waiting_forecasts_find_their_rows_among_others_of_the_same_day():
+    frame = drifting_frame(10).with_columns(pl.col("when").dt.truncate("1d"))
+    model = ra.AdaptiveRegressor("ridge", memory="jtl+correct", delay="9d", **WEEKS)
+    model.fit(*xy(frame, 8))
+    (held, _) = model._service.deployment.lane.waiting
+    first = held.feedback.period * 42
+    shuffled = frame.head(8 * 42).sample(fraction=1, shuffle=True, seed=0).sort("when")
+    setup = Setup.of(dataset_of(weekly(shuffled)), Settings(delay="9d"))
+    (found,) = relabelled([held], model._service.deployment.awaited[:1], setup.history)
+    assert found.feedback.y.tolist() == shuffled["y"][first + found.feedback.rows].to_list()
+    assert found.feedback.y.tolist() != held.feedback.y.tolist()
+    before, after = (
+        dict(zip(part.y, part.forecasts[0, :, 0], strict=True))
+        for part in (held.feedback, found.feedback)
+    )
+    assert before == after
+
+
+def test_the_search_does_not_score_stand_ins_and_passes_on_its_doubts():
+    frame = drifting_frame(14).with_columns(pl.col("y") + 20)
+    options = {"memory": "auto", "agents": "decay:2", "delay": "9d", **WEEKS}
+    early = ra.AdaptiveRegressor("ridge", **options).fit(*as_it_stood(frame, 14, 0))
+    late = ra.AdaptiveRegressor("ridge", **options).fit(*xy(frame, 14))
+    assert early.policy_ == late.policy_
+    wild = frame.with_columns(frame["y"].scatter(480, 1e4))
+    with pytest.warns(UserWarning, match="loss comes from row 481"):
+        model = ra.AdaptiveRegressor("ridge", **options).fit(*xy(wild, 14))
+    assert any("row 481" in notice for notice in model.notices_)
+    with pytest.raises(ra.InputError, match="label is still to come"):
+        model.update(frame.drop("y"), frame["y"].scatter(587, None).to_numpy())
+
+
+@pytest.mark.parametrize("first", [datetime(2024, 3, 1), datetime(2024, 3, 31)])
+def test_daily_calls_end_each_month_on_its_day(first):
+    frame = drifting_frame(32, rows=14)
+    model = ra.AdaptiveRegressor("ridge", time="when", period="1mo", memory="window:1")
+    retrained = {}
+    for day in (first + timedelta(days=days) for days in range(93)):
+        rows = frame.filter(pl.col("when") < day)
+        if model.update(rows.drop("y"), rows["y"]).refitted_ and day > first:
+            retrained[day] = model.status_
+    ends = [pd.Timestamp(first) + pd.DateOffset(months=months) for months in (1, 2, 3)]
+    assert retrained == dict.fromkeys(ends, "Retrained, as is due every month.")
+
+
+def test_a_column_that_was_empty_comes_into_use():
+    frame = drifting_frame().with_columns(new=pl.when(pl.int_range(504) >= 336).then("a"))
+    model = ra.AdaptiveRegressor("ridge", memory="jtl+correct", refit_every=8, **WEEKS)
+    with pytest.warns(UserWarning, match="empty column"):
+        model.fit(*xy(frame, 8))
+    assert "columns differ in 'new'" in model.update(*xy(frame, 9)).status_
+    assert "new" in model.features_
+    assert not model.update(*xy(frame, 10)).refitted_
+
+
+def test_an_update_with_nothing_to_do_keeps_the_classes():
+    X, y = xy(drifting_frame(classes=2), 8)
+    model = ra.AdaptiveClassifier("logistic", memory="jtl", **WEEKS)
+    before = model.fit(X, y.clone().scatter([0, 1], "typo")).predict_proba(X)
+    assert model.update(X, y).predict_proba(X).tolist() == before.tolist()
+    assert model.classes_.tolist() == ["p", "q", "typo"]
+
+
+def test_an_update_under_other_settings_is_refused(deployed):
+    frame, model = deployed
+    with pytest.raises(ra.InputError, match="another 'horizon'"):
+        model.set_params(horizon=2).update(*xy(frame, 9))
+    assert "Moved" in model.set_params(horizon=1, n_jobs=2).update(*xy(frame, 9)).status_
+
+
+def test_with_too_little_history_auto_keeps_the_baseline():
+    model = ra.AdaptiveRegressor("ridge", memory="auto", baseline="window:1", **WEEKS)
+    assert model.fit(*xy(drifting_frame(), 4)).policy_.agent == "window:1"
