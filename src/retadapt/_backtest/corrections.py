@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from retadapt._arrays import Array
+from retadapt._backtest.history import blocks
 from retadapt._backtest.models.linear import Linear, LinearEncoding
 from retadapt._backtest.models.model import Predictor
 from retadapt._backtest.policies.families import Family, Quantile, Shares, bounded
@@ -157,8 +158,7 @@ def _fitted(
         numbers = design[1 : 1 + len(recent.parts[0].batch.columns.numbers)]
         terms = _Terms.learn(correction, family, base, numbers)
         scale = terms.columns(family, base, numbers[terms.leading])
-        border = design @ (weighted := weights * scale).T
-        gram = np.block([[gram, border], [border.T, weighted @ scale.T]])
+        gram = _bordered(gram, design, scale, weights)
         penalties = np.r_[penalties, np.full(len(scale), penalty if correction.curved else 1)]
     predictions = np.broadcast_to(start, truth.shape) if base is None else base
     beta, predictions = _minimise(
@@ -176,6 +176,16 @@ def _fitted(
     if isinstance(family, Quantile):
         return replace(adjustment, level=beta[0] + family.miss(truth, predictions, weights))
     return adjustment
+
+
+def _bordered(gram: Array, design: Array, more: Array, weights: Array) -> Array:
+    """The Gram matrix of `design` with `more` columns, summed in blocks that stay in the cache."""
+    border, corner = np.zeros((len(design), len(more))), np.zeros((len(more), len(more)))
+    for block in blocks(len(weights), 2**15 // max(len(more), 1) + 1):
+        weighted = (more[:, block] * weights[block]).T
+        border += design[:, block] @ weighted
+        corner += more[:, block] @ weighted
+    return np.block([[gram, border], [border.T, corner]])
 
 
 def _minimise(

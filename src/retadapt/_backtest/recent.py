@@ -1,7 +1,7 @@
 """The newest usable rows at a moment, from which corrections are fitted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -55,18 +55,18 @@ class Samples:
         return found
 
     def recent(self, at: int) -> "Recent":
-        history, parts = self._history, []
+        history, parts, sizes = self._history, [], self._history.queue.periods.sizes
         newest = history.queue.usable_periods(at)[::-1][:_LONGEST].tolist()
         self._kept = {period: kept for period, kept in self._kept.items() if period >= newest[-1]}
         for age, period in enumerate(newest):
             kept = self._kept.get(period) or self.keep(period, history.dataset.read(period))
-            size = int(history.queue.periods.sizes[period])
+            size = int(sizes[period])
             key = min(size, sample_size(age)), int(np.count_nonzero(kept.ready <= at))
             if key not in kept.parts:
                 kept.parts.clear()
                 kept.parts[key] = self._part(period, kept, sampled(size, key[0]), at)
             if part := kept.parts[key]:
-                parts.append(replace(part, age=age))
+                parts.append(Part(age, part.batch, part.y, part.weights))
         return Recent(parts)
 
     def _part(self, period: int, kept: _Sampled, places: Array, at: int) -> "Part | None":
@@ -155,8 +155,9 @@ class Recent:
     @cached_property
     def design(self) -> Array:
         """Columns by rows."""
-        design = np.zeros((len(self.dense) + 1, self.bounds[-1]))
-        design[0], design[1 : 1 + len(self._numbers)] = 1, self.encoding.standardised(self._numbers)
+        design, levels = np.empty((len(self.dense) + 1, self.bounds[-1])), 1 + len(self._numbers)
+        design[0], design[levels:] = 1, 0
+        self.encoding.standardised(self._numbers, out=design[1:levels])
         slots = np.full(self.encoding.width, len(self.dense))
         slots[self.dense] = np.arange(len(self.dense))
         for columns in self.level_columns:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from retadapt._arrays import Array
-from retadapt._backtest.history import History, digest
+from retadapt._backtest.history import History, blocks, digest
 from retadapt._backtest.models.model import Batch, Fit, Fitter, Parts
 
 COEFFICIENTS = "coefficients"
@@ -41,10 +41,12 @@ class LinearEncoding:
             for table, own in zip(self._tables, codes, strict=True)
         ]
 
-    def standardised(self, numbers: Array, which: Array | None = None) -> Array:
+    def standardised(
+        self, numbers: Array, which: Array | None = None, out: Array | None = None
+    ) -> Array:
         """Of the first numbers, or of those at `which`."""
         own = slice(len(numbers)) if which is None else which
-        scaled = numbers - self.centre[own, None]
+        scaled: Array = np.subtract(numbers, self.centre[own, None], out=out)
         scaled *= self.inverse_scale[own, None]
         if np.isnan(scaled.sum()):
             scaled[np.isnan(scaled)] = 0
@@ -53,7 +55,10 @@ class LinearEncoding:
     def apply(self, coefficients: Array, batch: Batch) -> Array:
         """One row of values for each row of `coefficients`."""
         numbers = batch.columns.numbers
-        values: Array = coefficients[:, 1 : 1 + len(numbers)] @ self.standardised(numbers)
+        slopes = coefficients[:, 1 : 1 + len(numbers)]
+        # Blocks stay in the cache from being standardised to being multiplied.
+        parts = blocks(batch.columns.size, 2**16 // max(len(numbers), 1) + 1) or [slice(0)]
+        values = np.hstack([slopes @ self.standardised(numbers[:, part]) for part in parts])
         place = (batch.place - self.centre[-1]) * self.inverse_scale[-1]
         values += coefficients[:, :1] + coefficients[:, 1 + len(numbers), None] * place
         for columns in self.columns_of(batch.columns.codes):
