@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, cast
+from typing import Protocol, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,7 @@ from retadapt._agents.plan import (
 )
 from retadapt._arrays import Array
 from retadapt._errors import InputError, UnstableStepError
-from retadapt._learners.learner import AnyLearner, LearnerTags, learner_tags
+from retadapt._learners.learner import AnyLearner, LearnerTags, Resumable, learner_tags
 from retadapt._streams.stream import Stream, stream_tags
 
 Record = Mapping[str, ArrayLike]
@@ -29,11 +29,11 @@ Records = dict[str, Array]
 class Observer(Protocol):
     """Follows a lifetime from outside, and may let it take up where an earlier one stopped."""
 
-    def resume(self, state: Any) -> list[Record]:
+    def resume(self, state: Resumable) -> list[Record]:
         """Brings the learner's state forward, and returns the records of the tasks skipped."""
         ...
 
-    def finished(self, state: Any, record: Record) -> None:
+    def finished(self, state: Resumable, record: Record) -> None:
         """Called after each task."""
         ...
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -29,6 +29,9 @@ from retadapt._tables.dataset import Dataset
 from retadapt._tables.table import Table, dataset_of
 from retadapt._version import __version__
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 def backtest(
     table: Table | str | os.PathLike[str],
@@ -44,7 +47,7 @@ def backtest(
     refit_every: Cadences = 1,
     score_last: int | None = None,
     jobs: int | None = None,
-    scheduler: Any = None,
+    scheduler: "str | Client | None" = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
     update: bool = False,

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Self, get_args
 from retadapt._errors import InputError, fraction, not_negative, one_of, positive, whole
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from retadapt._backtest.lineup import AgentGiven, AgentsGiven
     from retadapt._backtest.metric import MetricsGiven
     from retadapt._backtest.models.estimator import Model
@@ -112,7 +114,8 @@ class Settings:
     ] = 0.02
     jobs: Annotated[int | None, Flag("Cores to use; all by default.", "N", int, _RUNNING)] = None
     scheduler: Annotated[
-        Any, Flag("Run on the Dask cluster with this scheduler.", "ADDRESS", panel=_RUNNING)
+        "str | Client | None",
+        Flag("Run on the Dask cluster with this scheduler.", "ADDRESS", panel=_RUNNING),
     ] = None
     out: Annotated[
         str | os.PathLike[str] | None,

@@ -5,23 +5,34 @@ work in a row of 40. Rows padded to a multiple of `LANES` need no such tail. On 
 narrower registers, LLVM splits each operation.
 """
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext as Context
+from numba.core.types import Type
+from numba.core.typing import Signature
 from numba.extending import models, register_model
 
 from retadapt._arrays import Array
 from retadapt._kernels.compiling import primitive
+
+Builder: TypeAlias = ir.IRBuilder
+Values: TypeAlias = Sequence[ir.Value]
+# A primitive's signature, and the function that writes its instructions.
+Definition: TypeAlias = tuple[
+    Signature, Callable[[Context, Builder, Signature, Values], ir.Value | None]
+]
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INT = ir.IntType(32)
 
 
-class _LanesType(types.Type):
+class _LanesType(Type):
     def __init__(self) -> None:
         super().__init__(name="Lanes")
 
@@ -42,7 +53,9 @@ def aligned_zeros(*shape: int) -> Array:
     return spare[skip : skip + size].reshape(shape)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(
+    context: Context, builder: Builder, signature: Signature, arguments: Values
+) -> ir.Value:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     row, column = (
         context.cast(builder, arguments[i], signature.args[i], types.intp) for i in (1, 2)
@@ -51,8 +64,10 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 @primitive
-def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def load(typing: object, matrix: Type, row: Type, column: Type) -> Definition:
+    def emit(
+        context: Context, builder: Builder, signature: Signature, arguments: Values
+    ) -> ir.Value:
         address = _address(context, builder, signature, arguments)
         return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=8)
 
@@ -60,8 +75,8 @@ def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 
 @primitive
-def store(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+def store(typing: object, matrix: Type, row: Type, column: Type, value: Type) -> Definition:
+    def emit(context: Context, builder: Builder, signature: Signature, arguments: Values) -> None:
         address = _address(context, builder, signature, arguments)
         builder.store(arguments[3], builder.bitcast(address, _VECTOR.as_pointer()), align=8)
 
@@ -69,8 +84,8 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
 
 
 @primitive
-def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+def prefetch(typing: object, matrix: Type, row: Type, column: Type) -> Definition:
+    def emit(context: Context, builder: Builder, signature: Signature, arguments: Values) -> None:
         address = _address(context, builder, signature, arguments)
         kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -80,8 +95,10 @@ def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 
 @primitive
-def spread(typing: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def spread(typing: object, value: Type) -> Definition:
+    def emit(
+        context: Context, builder: Builder, signature: Signature, arguments: Values
+    ) -> ir.Value:
         first = builder.insert_element(_VECTOR(None), arguments[0], _INT(0))
         return builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)(None))
 
@@ -89,8 +106,10 @@ def spread(typing: Any, value: Any) -> Any:
 
 
 @primitive
-def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def multiply_add(typing: object, left: Type, right: Type, addend: Type) -> Definition:
+    def emit(
+        context: Context, builder: Builder, signature: Signature, arguments: Values
+    ) -> ir.Value:
         product = builder.fmul(arguments[0], arguments[1], flags=["contract"])
         return builder.fadd(product, arguments[2], flags=["contract"])
 
@@ -98,8 +117,10 @@ def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
 
 
 @primitive
-def total(typing: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def total(typing: object, value: Type) -> Definition:
+    def emit(
+        context: Context, builder: Builder, signature: Signature, arguments: Values
+    ) -> ir.Value:
         vector, width = arguments[0], LANES
         while width := width // 2:
             low, high = (
@@ -115,10 +136,12 @@ def total(typing: Any, value: Any) -> Any:
 
 
 @primitive
-def where_positive(typing: Any, test: Any, value: Any) -> Any:
+def where_positive(typing: object, test: Type, value: Type) -> Definition:
     """`value` in the lanes where `test` is above 0, and 0 in the others."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(
+        context: Context, builder: Builder, signature: Signature, arguments: Values
+    ) -> ir.Value:
         positive = builder.fcmp_unordered(">", arguments[0], _VECTOR(None))
         return builder.select(positive, arguments[1], _VECTOR(None))
 

@@ -4,7 +4,6 @@ NumPy's generators cost tens of microseconds to make and hand over, once for eac
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
 @inlined
-def uniform(state: Any) -> tuple[Any, float]:
+def uniform(state: np.uint64) -> tuple[np.uint64, float]:
     """The next state, and a number in [0, 1)."""
     state = state + _GOLDEN
     bits = (state ^ (state >> np.uint64(30))) * _FIRST
@@ -25,7 +24,7 @@ def uniform(state: Any) -> tuple[Any, float]:
 
 
 @inlined
-def fill_normal(state: Any, out: Array) -> Any:
+def fill_normal(state: np.uint64, out: Array) -> np.uint64:
     """Marsaglia's polar method."""
     filled = 0
     while filled < len(out):
@@ -68,7 +67,7 @@ def alias_table(weights: Array) -> tuple[Array, Array]:
 
 
 @inlined
-def pick(state: Any, shares: Array, aliases: Array) -> tuple[Any, Any]:
+def pick(state: np.uint64, shares: Array, aliases: Array) -> tuple[np.uint64, np.int64]:
     """The next state, and an index drawn from an alias table."""
     state, u = uniform(state)
     spot = u * len(shares)

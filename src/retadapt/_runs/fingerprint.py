@@ -19,7 +19,7 @@ _PLAIN = (type(None), bool, str, bytes, complex, range, slice, type(...), np.dty
 _DEEPEST = 100
 
 
-def fingerprint(*things: Any) -> str:
+def fingerprint(*things: object) -> str:
     digest = hashlib.sha256()
     for piece in _pieces(things, (), {}):
         digest.update(piece.encode(errors="replace") if isinstance(piece, str) else piece)

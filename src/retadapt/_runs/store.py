@@ -33,7 +33,11 @@ class Store:
     """
 
     def __init__(
-        self, folder: Path | None, kind: str, fixed: Mapping[str, Any], free: Collection[str] = ()
+        self,
+        folder: Path | None,
+        kind: str,
+        fixed: Mapping[str, object],
+        free: Collection[str] = (),
     ) -> None:
         self.folder, self._free = folder, free
         self._identity = {"format": FORMAT, "kind": kind, "version": __version__}
@@ -202,7 +206,7 @@ def current(folder: Path, name: str) -> Path:
 def open_store(
     out: str | os.PathLike[str] | None,
     kind: str,
-    fixed: Mapping[str, Any],
+    fixed: Mapping[str, object],
     free: Collection[str] = (),
 ) -> Iterator[Store]:
     store = Store(None if out is None else Path(out).expanduser(), kind, fixed, free)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -158,7 +158,7 @@ class Dataset:
             f"{count(len(self.schema.features), 'feature')}"
         )
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         """As JSON."""
         schema, clock, span = self.schema, self.schema.clock, self.periods.span
         return {
