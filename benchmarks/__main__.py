@@ -14,6 +14,7 @@ GROUPS = [
     "serving",
     "advice",
     "cadence",
+    "policies",
     "predictive",
     "diagnose",
     "networks",

@@ -172,6 +172,9 @@ class _Adaptive(MetaEstimatorMixin, BaseEstimator):
         return Settings.among(given | {"jobs": self.n_jobs or 1})
 
     def _learner(self) -> Any:
+        if isinstance(self.estimator, type):
+            name = self.estimator.__name__
+            raise InputError(f"{name} is a class. Give an object, as in {name}().")
         if self.estimator is not None:
             return self.estimator
         return Ridge() if self._TASK == "regression" else LogisticRegression()

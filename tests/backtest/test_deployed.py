@@ -98,8 +98,10 @@ def test_update_says_what_it_did_and_why(deployed):
         (lambda f: f.drop("b"), "differ in 'b'"),
         (lambda f: f.with_columns(d=pl.col("b") ** 2), "differ in 'd'"),
         (lambda f: f.with_columns(b=pl.col("shop")), "differ in 'b'"),
-        (lambda f: f.tail(-42), "less history than before"),
+        (lambda f: f.tail(-42), "less history than before: it starts at 2024-01-08"),
+        (lambda f: f.head(6 * 42), "less history than before: it ends at 2024-02-11"),
         (lambda f: f.head(7 * 42), "less history than before"),
+        (lambda f: f.head(8 * 42).gather_every(2), "it has 168 rows, not 336"),
     ],
 )
 def test_a_refused_update_leaves_the_model_as_it_was(deployed, change, message):
@@ -191,11 +193,10 @@ def test_waiting_forecasts_find_their_rows_among_others_of_the_same_day():
     model = ra.AdaptiveRegressor("ridge", memory="jtl+correct", delay="9d", **WEEKS)
     model.fit(*xy(frame, 8))
     (held, _) = model._service.deployment.lane.waiting
-    first = held.feedback.period * 42
     shuffled = frame.head(8 * 42).sample(fraction=1, shuffle=True, seed=0).sort("when")
     setup = Setup.of(dataset_of(weekly(shuffled)), Settings(delay="9d"))
     (found,) = relabelled([held], model._service.deployment.awaited[:1], setup.history)
-    assert found.feedback.y.tolist() == shuffled["y"][first + found.feedback.rows].to_list()
+    assert found.feedback.y.tolist() == shuffled["y"][found.stamps.index].to_list()
     assert found.feedback.y.tolist() != held.feedback.y.tolist()
     before, after = (
         dict(zip(part.y, part.forecasts[0, :, 0], strict=True))
@@ -259,3 +260,17 @@ def test_an_update_under_other_settings_is_refused(deployed):
 def test_with_too_little_history_auto_keeps_the_baseline():
     model = ra.AdaptiveRegressor("ridge", memory="auto", baseline="window:1", **WEEKS)
     assert model.fit(*xy(drifting_frame(), 4)).policy_.agent == "window:1"
+
+
+def test_weights_cannot_be_dropped_by_an_update():
+    X, y = xy(drifting_frame(), 9)
+    model = ra.AdaptiveRegressor("ridge", memory="jtl", **WEEKS)
+    model.fit(X.head(-42), y.head(-42), sample_weight=X["a"].abs().head(-42))
+    with pytest.raises(ra.InputError, match="fitted with sample_weight"):
+        model.update(X, y)
+    assert model.update(X, y, sample_weight=X["a"].abs()).refitted_
+
+
+def test_a_class_is_no_estimator():
+    with pytest.raises(ra.InputError, match=r"as in DecisionTreeRegressor\(\)"):
+        ra.AdaptiveRegressor(DecisionTreeRegressor, **WEEKS).fit(*xy(drifting_frame(), 8))

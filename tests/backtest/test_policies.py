@@ -341,3 +341,20 @@ def test_every_agent_copes_with_a_tiny_or_degenerate_table(seed):
     metric = None if classes else str(rng.choice(["mse", "mae", "poisson"]))
     result = ra.backtest(table, agents="window:1+time+correct,predictive", metric=metric)
     assert np.isfinite(result.to_frame()["score"].to_numpy()).all()
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_the_order_of_rows_that_share_a_time_changes_nothing(classes):
+    frame = drifting_frame(classes=classes).with_columns(pl.col("when").dt.truncate("1w"))
+    first, second = (
+        ra.backtest(weekly(rows), agents="jtl+correct,predictive").to_frame()["score"].to_list()
+        for rows in (frame, frame.sample(fraction=1, shuffle=True, seed=0))
+    )
+    assert first == pytest.approx(second, rel=1e-5)
+
+
+def test_mistakes_get_their_way_out():
+    with pytest.raises(ra.InputError, match="module:factory"):
+        ra.backtest("flights", learner="lightgbm")
+    with pytest.raises(ra.InputError, match="keep_predictions"):
+        ra.backtest(weekly(drifting_frame()), agents="jtl").to_frame("row")

@@ -122,3 +122,11 @@ def test_bad_input(tmp_path, name, content, options, message):
     if content is not None:
         (tmp_path / name).write_text(content)
     assert message in refusal("compare", tmp_path / name, *options)
+
+
+def test_a_flag_that_is_given_twice_is_pointed_out(monkeypatch):
+    arguments = ["diagnose", "flights", "--drop", "hour", "--drop=dest"]
+    arguments += ["--missing", "-1", "--missing", "-2"]
+    monkeypatch.setattr("sys.argv", ["retadapt", *arguments])
+    (note,) = [line for line in cli(*arguments).stderr.splitlines() if "more than once" in line]
+    assert note.startswith("note: --drop is given")

@@ -267,6 +267,11 @@ def update_in_place(self, state, feedback, bounds):
     return state
 
 
+def scale_in_place(self, state, feedback, bounds):
+    state[:] = 2 * state + 1
+    return state
+
+
 def only_this_task(plan):
     return replace(plan, tasks=np.array([plan.task]), weights=np.ones(1))
 
@@ -310,6 +315,8 @@ BROKEN = [
     ("shapes", changed(Leader, predict=lambda self, state, forecasts: forecasts[0, :, 0])),
     ("finiteness", changed(Leader, predict=lambda self, state, forecasts: 2 * forecasts[0])),
     ("purity", changed(Leader, update=update_in_place)),
+    ("purity", changed(Leader, update=scale_in_place)),
+    ("repeatability", changed(Jumps, draw=lambda s, _: ra.Quadratic(np.random.rand(12, 2)))),
     ("batch independence", changed(Leader, predict=lambda s, _, f: f[0] - f[0].mean())),
 ]
 

@@ -197,10 +197,14 @@ def _checked(memory: Memory, ages: Array) -> Array:
 def checked_weights(memory: object, given: Array, ages: Array) -> Array:
     weights = np.asarray(given, dtype=float)
     if weights.shape != ages.shape or not (np.isfinite(weights).all() and weights.min() >= 0):
-        raise (WeightsNotFiniteError if weights.shape == ages.shape else InputError)(
+        rule = (
             f"The memory {memory_name(memory)!r} must give one finite weight of 0 or more for each "
-            f"age. For the ages {ages[-4:]} it ends with {np.atleast_1d(weights)[-4:]}."
+            "age."
         )
+        if weights.shape != ages.shape:
+            raise InputError(f"{rule} It gave the shape {weights.shape} for {ages.shape}.")
+        bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[-1]
+        raise WeightsNotFiniteError(f"{rule} It gave {weights[bad]:g} for the age {ages[bad]}.")
     if not weights.any():
         raise InputError(
             f"The memory {memory_name(memory)!r} gives no weight to any of {len(ages)} tasks. "

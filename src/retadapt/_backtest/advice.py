@@ -95,7 +95,9 @@ class Adviser:
                 float(compared.scores[column]),
                 walk.lanes[lane].retrainings,
                 costs[column],
-                *compared.gain(column, walk.baseline),
+                *(self.agents if column < len(self._names) else compared).gain(
+                    column, walk.baseline
+                ),
                 walk.lanes[lane].models,
             )
             for column, (lane,) in enumerate(firsts)

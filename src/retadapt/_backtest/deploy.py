@@ -11,7 +11,7 @@ from retadapt._arrays import Array
 from retadapt._backtest.fold import Fold, Issue, Lane, Source
 from retadapt._backtest.models.model import Batch, Predictor
 from retadapt._backtest.policies.policy import Member
-from retadapt._backtest.revising import Renumbering, relabelled, row_keys
+from retadapt._backtest.revising import Renumbering, awaited_keys, relabelled
 from retadapt._backtest.schedule import Schedule, first_scored
 from retadapt._backtest.setup import Setup
 from retadapt._errors import InputError
@@ -89,13 +89,18 @@ class Deployment:
         extent = self.extent
         first, last = (dataset.read(period).clock for period in (0, len(dataset.periods) - 1))
         reach = extent.end - (self.span.micros if self.span.dated else np.inf)
-        if dataset.rows < extent.rows or first[0] > extent.start or last[-1] < reach:
-            raise InputError(
-                f"There is less history than before: {count(dataset.rows, 'row')} from "
-                f"{dataset.moment(first[0])}, against {extent.rows:,} from "
-                f"{dataset.moment(extent.start)}. Give update the whole table so far, or call fit "
-                "to start afresh."
-            )
+        if first[0] > extent.start:
+            less = f"it starts at {dataset.moment(first[0])}, not {dataset.moment(extent.start)}"
+        elif last[-1] < reach:
+            less = f"it ends at {dataset.moment(last[-1])}, not near {dataset.moment(extent.end)}"
+        elif dataset.rows < extent.rows:
+            less = f"it has {count(dataset.rows, 'row')}, not {extent.rows:,}"
+        else:
+            return
+        raise InputError(
+            f"There is less history than before: {less}. Give update the whole table so far or, "
+            "if those rows are meant to go, call fit to start afresh."
+        )
 
 
 class Step(NamedTuple):
@@ -211,7 +216,7 @@ def _deployed(
         {sources.index(source): models.held[source] for source in sources if source},
         issue,
         tuple(None if lane.state is None else earlier for earlier in pending),
-        tuple(row_keys(dataset.read(w.feedback.period))[w.feedback.rows] for w in lane.waiting),
+        tuple(awaited_keys(held, setup.history) for held in lane.waiting),
     )
 
 

@@ -57,7 +57,7 @@ class Waiting:
         """For the sample at those `places` among a period's `rows`."""
         weights = np.ones(len(places)) if rows.weights is None else rows.weights[places]
         weights = weights * len(rows) / min(len(rows), MOST_SAMPLED)
-        feedback = Feedback(period, places, rows.y[places], weights, forecasts, state)
+        feedback = Feedback(period, rows.clock[places], rows.y[places], weights, forecasts, state)
         return cls(feedback, stamps.take(places))
 
     def take(self, rows: Array) -> "Waiting":
@@ -65,7 +65,7 @@ class Waiting:
         if rows.all():
             return self
         part = self.feedback
-        values = part.rows[rows], part.y[rows], part.weights[rows], part.forecasts[:, rows]
+        values = part.times[rows], part.y[rows], part.weights[rows], part.forecasts[:, rows]
         return Waiting(Feedback(part.period, *values, part.state), self.stamps.take(rows))
 
 

@@ -82,6 +82,9 @@ class BacktestResult(Result):
         memory = Agent(rule).memory if isinstance(rule, str) else _StoredMemory(rule)
         return row_weights(frame, memory, settings["table"], settings["delay"], as_of)
 
+    def _way_to(self, by: str | None) -> str:
+        return "Rows are kept only with --keep-predictions." * (by == "row")
+
     @cached_property
     def _record(self) -> Record:
         return msgspec.convert(self._data, Record)

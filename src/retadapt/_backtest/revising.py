@@ -17,7 +17,13 @@ from retadapt._tables.columns import Rows
 from retadapt._tables.schema import Schema
 
 
-def row_keys(rows: Rows) -> Array:
+def awaited_keys(held: Waiting, history: History) -> Array:
+    period = held.feedback.period
+    places = held.stamps.index - history.queue.periods.bounds[period]
+    return _row_keys(history.dataset.read(period))[places]
+
+
+def _row_keys(rows: Rows) -> Array:
     """Knows a row by its time and features, since rows that share a time may come in any order."""
     columns = rows.columns
     levels = zip(columns.schema.categories.values(), columns.codes, strict=True)
@@ -37,7 +43,7 @@ def relabelled(
     for held, own in zip(waiting, keys, strict=True):
         part = held.feedback
         rows = history.dataset.read(part.period)
-        _, places, found = np.intersect1d(row_keys(rows), own, return_indices=True)
+        _, places, found = np.intersect1d(_row_keys(rows), own, return_indices=True)
         if len(order := np.argsort(places)):
             stamps, forecasts = history.queue.stamps(part.period, rows), part.forecasts
             yield Waiting.of(

@@ -36,6 +36,7 @@ class Service:
     backtest: BacktestResult | None
     anchor: float
     columns: frozenset[str]
+    weighted: bool
     classes: Array | None
     notices: tuple[str, ...]
     warnings: tuple[str, ...]
@@ -77,11 +78,16 @@ def started(dataset: Dataset, settings: Settings, memory: AgentGiven | None) -> 
     doubts = (*_doubts(setup, lane), *doubts)
     notices = (*doubts, *map(for_caller, setup.notices))
     step = Step(deploy(setup, lane, dataset.rows, walked), True, "Trained afresh.")
-    columns = frozenset(dataset.at_hand)
-    return Service(step, advice, result, end, columns, dataset.classes, notices, doubts)
+    table = end, frozenset(dataset.at_hand), dataset.weighted, dataset.classes
+    return Service(step, advice, result, *table, notices, doubts)
 
 
 def continued(before: Service, dataset: Dataset, settings: Settings) -> Service:
+    if before.weighted and not dataset.weighted:
+        raise InputError(
+            "The model was fitted with sample_weight. Give update the weights of the whole table "
+            "too, or call fit to start afresh without them."
+        )
     deployment, others = before.deployment, _other_features(before, dataset)
     if (end := deployment.next_end(dataset, before.anchor)) is None:
         status = f"Nothing to do: no whole {deployment.span.noun} has passed since the last call."

@@ -27,6 +27,7 @@ def run(call: Callable[[], _R], as_json: bool, out: str | None) -> _R:
     token = invocation.set(Invocation(_command(sys.argv[1:])))
     try:
         with guarded():
+            announce(_overruled(sys.argv[1:]))
             with contextlib.redirect_stdout(sys.stderr):  # A user's model may print.
                 result = call()
             announce(result.notices)
@@ -77,6 +78,15 @@ def _fail(message: str) -> NoReturn:
             # Python would try again as it exits, and report that failure in its own words.
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     raise SystemExit(2)
+
+
+def _overruled(arguments: list[str]) -> list[str]:
+    flags = [argument.partition("=")[0] for argument in arguments if argument.startswith("--")]
+    return [
+        f"{flag} is given more than once, and only the last counts. A list takes commas, as in a,b."
+        for flag in flags
+        if flags.count(flag) > 1 and flag != "--missing"
+    ]
 
 
 def _command(arguments: list[str]) -> str:

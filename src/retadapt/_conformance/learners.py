@@ -1,7 +1,7 @@
 """The rules for a learner and for a stream, which show only when the two run together."""
 
 import json
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -46,13 +46,13 @@ class _Pair:
         agent: str | AnyMemory = "warm",
         seeds: tuple[int, ...] = (0,),
         observer: Observer | None = None,
-        seeds_globals: bool = True,
+        global_offset: int = 0,
     ) -> Array:
         """Seeds by the first tasks."""
         records = walk(self.stream, Agent(agent), self.learner, seeds, self.duration, observer)
         try:
             with (
-                global_seed(seeds[0], Purpose.SAMPLES) if seeds_globals else nullcontext(),
+                global_seed(seeds[0] + global_offset, Purpose.SAMPLES),
                 closing(records),
             ):
                 risks = stacked(list(islice(records, _TASKS)), len(seeds))["risk"]
@@ -146,9 +146,10 @@ def _check_running(rules: Rules, pair: _Pair, tags: LearnerTags, warm: Array) ->
             "it takes several seeds at once, but a seed's risks then depend on the others.",
         )
     if tags.releases_gil:
-        with global_seed(1, Purpose.SAMPLES):
-            unseeded = pair.risks(seeds_globals=False)
-        rules.require(same(warm, unseeded), "it says releases_gil, but uses global generators.")
+        rules.require(
+            same(warm, pair.risks(global_offset=1)),
+            "it says releases_gil, but uses global generators.",
+        )
     if tags.on_validation:
         replace(pair, learner=tags.on_validation()).risks()
     if tags.resumable:
@@ -189,4 +190,10 @@ def check_stream(rules: Rules, stream: Stream, learner: AnyLearner | None, durat
     with rules.rule(SHAPES):
         learner = resolved(learner, copied(stream))
     own, one, other = (_Pair(rules, each, learner, duration) for each in (stream, *copies))
-    _check_repeats(rules, own, one, other)
+    warm = _check_repeats(rules, own, one, other)
+    if learner_tags(learner, stream).releases_gil:
+        with rules.rule(REPEATABLE):
+            rules.require(
+                same(warm, own.risks(global_offset=1)),
+                "it uses a global generator. Draw all random numbers from the one it is given.",
+            )

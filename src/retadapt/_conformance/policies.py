@@ -19,6 +19,7 @@ from retadapt._conformance.rules import (
     copied,
     same,
 )
+from retadapt._runs.fingerprint import fingerprint
 
 State = TypeVar("State")
 
@@ -82,10 +83,11 @@ def _updated(
 ) -> State:
     before = _predicted(rules, policy, state, forecasts)
     with rules.rule(PURE):
+        content = fingerprint(state)
         new = policy.update(state, feedback, bounds)
         rules.require(new is not None, "update must return the new state.", SHAPES)
         rules.require(
-            same(before, policy.predict(state, forecasts.copy())),
+            fingerprint(state) == content and same(before, policy.predict(state, forecasts.copy())),
             "update changed the state that it was given, or the policy. Return a new state.",
         )
     return new

@@ -20,12 +20,15 @@ def example_of(stream: Stream | QuadraticSource, learner: str) -> Quadratic | Dr
             f"The learner {learner} is for tables and quadratic streams. Use --learner {usual}."
         )
     drawn = stream.draw(np.random.default_rng(0)) if hasattr(stream, "draw") else None
-    if not isinstance(drawn, Quadratic) or len(drawn.lengths) != len(
-        stream_tags(stream).timeline.lengths
-    ):
+    if not isinstance(drawn, Quadratic):
         raise InputError(
             f"The learner {learner} cannot learn {type(stream).__name__}. A stream of your own "
             "needs draw(rng), which returns a Quadratic with as many tasks as it has lengths."
+        )
+    if len(drawn.lengths) != len(lengths := stream_tags(stream).timeline.lengths):
+        raise InputError(
+            f"{type(stream).__name__} has {len(lengths)} lengths, and its draw(rng) returns "
+            f"{len(drawn.lengths)} tasks. Give it one length for each task."
         )
     return drawn
 

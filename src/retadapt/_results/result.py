@@ -108,6 +108,8 @@ class Result:
             A copy, which can be changed freely.
         """
         unit, key = self._ROWS
+        if by not in self._frames and (way := self._way_to(by)):
+            raise InputError(f"This run has no breakdown by {by!r}. {way}")
         by = one_of("breakdown", by or unit, [unit, *self._frames])
         if by != unit:
             return self._frames[by].clone()
@@ -233,6 +235,10 @@ class Result:
     def _grids(self) -> list[Grid]:
         """The summary's table, then those that only the report has room for."""
         raise NotImplementedError
+
+    def _way_to(self, by: str | None) -> str:
+        """How to get a breakdown that a run has only on request."""
+        return ""
 
     def _printed_grids(self) -> list[Grid]:
         return self._grids()[:1]

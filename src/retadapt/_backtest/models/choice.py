@@ -8,7 +8,7 @@ from retadapt._backtest.models.logistic import Logistic
 from retadapt._backtest.models.model import Fitter
 from retadapt._backtest.models.ridge import Ridge
 from retadapt._backtest.settings import Settings
-from retadapt._errors import InputError, one_of
+from retadapt._errors import InputError, unknown
 from retadapt._studies.catalogue import MODELS
 from retadapt._tables.dataset import Dataset
 from retadapt._tables.periods import Span
@@ -23,7 +23,12 @@ def resolve(learner: str | Model | None, task: str) -> str | Model:
     if learner is None:
         return "ridge" if task == "regression" else "logistic"
     if isinstance(learner, str):
-        learner = call_factory(learner) if ":" in learner else one_of("learner", learner, MODELS)
+        if ":" not in learner and learner.lower() not in MODELS:
+            raise InputError(
+                f"{unknown('learner', learner, MODELS)} For any other model, name a function that "
+                "returns it, as module:factory."
+            )
+        learner = call_factory(learner) if ":" in learner else learner.lower()
     if isinstance(learner, str):
         suits = LINEAR.get(learner, task)
     elif isinstance(learner, type) or not _has_methods(learner):

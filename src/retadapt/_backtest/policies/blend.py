@@ -82,20 +82,19 @@ class _Recipe:
 class _Errors:
     """All that is known of one period: the carried members' forecasts, and the mixture."""
 
-    rows: Array
+    times: Array
     truth: Array
     weights: Array
     carried: Array
     mixture: Array
 
     def joined(self, other: "_Errors") -> "_Errors":
-        order = np.argsort(rows := np.r_[self.rows, other.rows])
         return _Errors(
-            rows[order],
-            np.vstack([self.truth, other.truth])[order],
-            np.r_[self.weights, other.weights][order],
-            np.hstack([self.carried, other.carried])[:, order],
-            np.vstack([self.mixture, other.mixture])[order],
+            np.r_[self.times, other.times],
+            np.vstack([self.truth, other.truth]),
+            np.r_[self.weights, other.weights],
+            np.hstack([self.carried, other.carried]),
+            np.vstack([self.mixture, other.mixture]),
         )
 
 
@@ -181,7 +180,7 @@ class Blend(Policy[BlendState]):
         pull, curvature = family.along(truth, mixture, used.moves(mixture), weights)
         before = max(state.periods, default=0)
         latest = max(before, part.period)
-        errors = _Errors(part.rows, truth, weights, part.forecasts[state.pool.carried], mixture)
+        errors = _Errors(part.times, truth, weights, part.forecasts[state.pool.carried], mixture)
         earlier = state.recent.get(part.period)
         recent = {**state.recent, part.period: earlier.joined(errors) if earlier else errors}
         return BlendState(
@@ -206,7 +205,8 @@ class Blend(Policy[BlendState]):
         ]
         if family.quadratic:
             copies += [_line_through_errors(source, index, recent) for index, source in carried]
-        ages = np.arange(len(last.truth))[::-1]
+        # A row's age counts the later ones, so rows that share a time count alike in any order.
+        ages = len(last.times) - np.searchsorted(np.sort(last.times), last.times, side="right")
         tails = last.weights * np.exp(-ages / np.maximum(_TAILS * len(ages), 1)[:, None])
         misses = np.array([family.miss(last.truth, last.mixture, tail) for tail in tails])
         return _Recipe(

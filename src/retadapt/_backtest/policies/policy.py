@@ -154,8 +154,8 @@ class Feedback(Generic[State]):
     ----------
     period : int
         The period's number. With late labels, a period comes in several parts.
-    rows : ndarray
-        The rows' places in the period, in time order.
+    times : ndarray
+        The rows' times, in order: microseconds since 1970 or, without dates, the table's own count.
     y : ndarray
         Their targets, or the numbers of their classes.
     weights : ndarray
@@ -174,7 +174,7 @@ class Feedback(Generic[State]):
     """
 
     period: int
-    rows: Array
+    times: Array
     y: Array
     weights: Array
     forecasts: Array

@@ -81,7 +81,12 @@ def _decision(view: View) -> list[str]:
     gain = joined(verdict.gain(view), verdict.effort(view), findings.total_cost(view))
     return [
         gain,
-        joined(verdict.evidence(view), verdict.worst_period(view), verdict.passed_over(view)),
+        joined(
+            verdict.evidence(view),
+            verdict.despite_its_record(view),
+            verdict.worst_period(view),
+            verdict.passed_over(view),
+        ),
     ]
 
 

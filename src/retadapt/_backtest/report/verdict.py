@@ -124,6 +124,19 @@ def passed_over(view: View) -> str:
     )
 
 
+def despite_its_record(view: View) -> str:
+    """Why an agent is advised that did worse than the baseline, if not to save retraining."""
+    advice = view.advice
+    if (advice.gain or 0) >= 0 or advice.refit_every != view.cadences[0]:
+        return ""
+    if view.advised.family == "predictive":
+        return (
+            "It is advised all the same, because such a blend gains on most tables and this one's "
+            "record is too unsteady to say otherwise."
+        )
+    return "It is advised all the same, because it has done better of late."
+
+
 def worst_period(view: View) -> str:
     if (worst := view.worst) is None:
         return ""
