@@ -358,3 +358,13 @@ def test_mistakes_get_their_way_out():
         ra.backtest("flights", learner="lightgbm")
     with pytest.raises(ra.InputError, match="keep_predictions"):
         ra.backtest(weekly(drifting_frame()), agents="jtl").to_frame("row")
+
+
+def test_a_member_that_is_thousands_of_times_worse_does_not_harm_the_blend():
+    """The series differ so much in size that a forecast of their common level is useless."""
+    rng, weeks, sizes = np.random.default_rng(0), 30, np.geomspace(10, 10_000, 40)
+    size = np.tile(sizes, weeks)
+    y = size + rng.normal(size=len(size)) * 5
+    table = ra.Table({"size": size, "y": y}, target="y", period="40rows")
+    rows = rows_of(ra.backtest(table, agents="jtl+correct,predictive"))
+    assert min(rows["jtl+correct"]["gain"], rows["predictive"]["gain"]) > -0.05

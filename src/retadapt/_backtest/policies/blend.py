@@ -19,6 +19,9 @@ _FADING, _FADING_SHARE = 0.7, 1 / 3
 _COPY_PRIOR = 0.5
 # The prior keeps the share of so many periods, since a few calm ones can favour a reckless expert.
 _DOUBT = 0.5
+# One expert can be thousands of times worse than the rest. Beyond this many times the least loss,
+# it neither strengthens the pull nor keeps its part of that share.
+_FAR = 2.0
 _RECENT, _RECENT_HALF_LIFE = 4, 1.5
 # The mixture's miss is taken over the whole latest period, and over two stretches at its end.
 _TAILS = np.array([np.inf, 1 / 8, 1 / 64])
@@ -27,12 +30,14 @@ _TAILS = np.array([np.inf, 1 / 8, 1 / 64])
 @dataclass(frozen=True)
 class Expert:
     """A member, and what its weight says of the future. A `carried` one also gets copies that
-    are moved by its latest errors. `prior` is its relative share until errors say otherwise."""
+    are moved by its latest errors. `prior` is its relative share until errors say otherwise,
+    but one that is `risky` has none before any error is known."""
 
     member: Member
     belief: str
     carried: bool = False
     prior: float = 1.0
+    risky: bool = False
 
 
 @dataclass(frozen=True)
@@ -134,15 +139,16 @@ class Blend(Policy[BlendState]):
         carried = [index for index, expert in enumerate(experts) if expert.carried]
         sources = carried * (1 + family.quadratic)
         copies = tuple(_Copy(source, np.zeros(outputs)) for source in sources)
-        shares = np.r_[[expert.prior for expert in experts], np.full(len(copies), _COPY_PRIOR)]
-        shares /= shares.sum()
+        prior = np.r_[[expert.prior for expert in experts], np.full(len(copies), _COPY_PRIOR)]
+        shares = prior * ([not expert.risky for expert in experts] + [True] * len(copies))
+        prior, shares = prior / prior.sum(), shares / shares.sum()
         beliefs = np.array([expert.belief for expert in experts] + ["trend"] * len(copies))
         moves, gram = len(_TAILS) + bool(problem.classes), np.zeros((len(shares), len(shares)))
         misses = np.zeros((len(_TAILS), outputs))
         recipe = _Recipe(family, copies, shares, misses, np.zeros(moves), (0, 1))
         pull, curvature = np.zeros(moves), np.zeros((moves, moves))
         return BlendState(
-            _Pool(carried, shares, beliefs),
+            _Pool(carried, prior, beliefs),
             recipe,
             gram,
             gram,
@@ -220,17 +226,16 @@ class Blend(Policy[BlendState]):
 
 
 def _learned_shares(state: BlendState) -> Array:
-    prior = state.pool.prior
-    disagreement = prior @ np.diag(state.gram) - prior @ state.gram @ prior
+    prior, losses = state.pool.prior, np.diag(state.gram)
+    far = _FAR * max(losses.min(), 1e-9 * losses.mean())
+    disagreement = prior @ np.minimum(losses[:, None] + losses - 2 * state.gram, far) @ prior / 2
     if not disagreement > 1e-12 * state.gram.mean():
         return state.recipe.shares
     pull = _PULL * disagreement / len(state.periods) * np.diag(prior.mean() / prior)
     lasting, fading = (simplex_weights(gram + pull) for gram in (state.gram, state.fading_gram))
-    learned, doubt = (
-        (1 - _FADING_SHARE) * lasting + _FADING_SHARE * fading,
-        _DOUBT / (_DOUBT + len(state.periods)),
-    )
-    return np.asarray((1 - doubt) * learned + doubt * prior)
+    learned = (1 - _FADING_SHARE) * lasting + _FADING_SHARE * fading
+    doubt, safe = _DOUBT / (_DOUBT + len(state.periods)), prior / np.maximum(losses, far)
+    return np.asarray((1 - doubt) * learned + doubt * safe / safe.sum())
 
 
 def _amounts(state: BlendState) -> Array:

@@ -17,9 +17,9 @@ _UNAIDED = (
     Expert(Member(None, correction=Correction(16, 1)), "history"),
     Expert(Member(None, correction=Correction(2, 1)), "recent"),
 )
-_LATEST_LEVEL = Expert(Member(None, correction=Correction(0.01)), "recent", prior=0.2)
+_LATEST_LEVEL = Expert(Member(None, correction=Correction(0.01)), "recent", prior=0.2, risky=True)
 # Beside a linear model, one that is held back far more.
-_PLAIN = Expert(Member(None, correction=Correction(16, 30)), "history", prior=0.5)
+_PLAIN = Expert(Member(None, correction=Correction(16, 30)), "history", prior=0.5, risky=True)
 
 
 class Fixed(Policy[None]):
