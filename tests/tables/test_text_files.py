@@ -222,3 +222,13 @@ def test_repeated_and_absent_names_lose_no_column(tmp_path):
     table = ra.Table(save(tmp_path, "x_3,x,x,,y\n1,2,3,4,5\n6,7,8,9,0\n"), target="y")
     assert table.features == ("x_3", "x", "x_3_", "column_4")
     assert [values_of(table)[name][0] for name in table.features] == [1, 2, 3, 4]
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("before", range(1020, 1028))
+def test_an_accent_far_down_a_file_decides_its_encoding(encoding, before, tmp_path):
+    towns = ["Bern"] * 600 + ["x" * before + "Zürich", "Genève"]
+    text = as_csv([["town", "y"], *zip(towns, range(len(towns)), strict=True)], ",")
+    (path := tmp_path / "towns.csv").write_bytes(text.encode(encoding))
+    assert values_of(ra.Table(path, target="y", categorical="town"))["town"] == towns

@@ -3,6 +3,8 @@
 import codecs
 import io
 from collections.abc import Iterator
+from functools import partial
+from itertools import filterfalse
 from typing import IO
 
 from retadapt._errors import InputError
@@ -22,6 +24,12 @@ def encoding_of(content: bytes, refusal: str) -> str:
     if (best := found.best()) is None:
         raise InputError(refusal)
     return best.encoding
+
+
+def telling_bytes(file: IO[bytes]) -> bytes:
+    """A large file without its later blocks of plain ASCII, which would only take memory."""
+    first = file.read(_BLOCK)
+    return b"".join([first, *filterfalse(bytes.isascii, iter(partial(file.read, _BLOCK), b""))])
 
 
 def blocks(file: IO[bytes], encoding: str) -> Iterator[bytes]:

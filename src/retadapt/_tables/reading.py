@@ -202,7 +202,7 @@ def _read_file(
 
 def _read_text(file: IO[bytes], name: str, dialect: Dialect, notes: Notes) -> RawTable:
     encoding = dialect.encoding or decoding.encoding_of(
-        file.read(),
+        decoding.telling_bytes(file),
         f"{name} is not a text table in a usual encoding. Name its encoding with --encoding, or "
         "save it as CSV, Excel or Parquet.",
     )
