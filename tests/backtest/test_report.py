@@ -113,3 +113,9 @@ def test_an_old_run_names_its_model_table_and_advice():
         "Backtest of ridge regression, predicting 'air_time' in flights (21,016 rows, 12 months). "
         "Keep training on all history, and retrain every 2 months."
     )
+
+
+def test_advice_that_never_left_the_baseline_gains_exactly_nothing():
+    result = ra.backtest(weekly(drifting_frame(40, 200, walk=0)), jobs=1)
+    assert result.to_dict()["followed"]["gain"] == 0
+    assert "kept the baseline throughout" in " ".join(result.summary().split())

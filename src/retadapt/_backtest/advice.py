@@ -78,8 +78,10 @@ class Adviser:
             for index, (period, held) in enumerate(zip(walk.periods, self._path, strict=True))
         ]
         switches = sum(a != b for a, b in zip(self._path, self._path[1:], strict=False))
-        overall = self.agents.gain(-1, walk.baseline)
-        return Followed(float(self.agents.scores[-1]), *overall, switches, by_period)
+        # Rounding would show a gain over the baseline, even if the advice never left it.
+        column = walk.baseline if {*self._path} == {self._rule.start} else -1
+        overall = self.agents.gain(column, walk.baseline)
+        return Followed(float(self.agents.scores[column]), *overall, switches, by_period)
 
     def cadences(self) -> list[Cadence]:
         walk, firsts = self._walk, [lanes[:1] for lanes in self._columns]
