@@ -101,7 +101,8 @@ def test_a_saved_run_opens_whole_and_its_command_still_gives_its_keys(folder, tm
     assert cli("report", tmp_path / "copy").exit_code == 0
     assert "<svg" in (tmp_path / "copy/report.html").read_text()
     promised = {key: value for key, value in stored.items() if key not in ("run", "terms")}
-    assert keys(promised) <= keys(cli_json(*stored["command"].split()[1:]))
+    again = cli_json(*stored["command"].split()[1:], "--out", tmp_path / "again")
+    assert keys(promised) <= keys(again)
 
 
 def test_there_is_a_saved_run_of_every_kind_and_format():
