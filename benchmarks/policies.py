@@ -34,20 +34,32 @@ class Case:
 
 
 CASES = [
-    Case("ggplot2/txhousing", "year month", "1mo", "sales", "city month", "city", (1, 2, 12)),
-    Case("fpp3/us_employment", "Month", "1mo", "Employed", "Series_ID", "Series_ID", (1, 2, 12)),
-    Case("mosaicData/Birthdays", "date", "1mo", "births", "state wday month", "state", (35, 364)),
-    Case("dslabs/gapminder", "year", "1y", "life_expectancy", "fertility population region"),
+    Case("stevedata/eq_passengercars", "year", "1y", "value", "country category type"),
     Case(
-        "nycflights13/weather", "time_hour", "1w", "temp", "origin hour humid wind_speed pressure"
+        "wooldridge/countymurders", "year", "1y", "murdrate", "density percmale", "countyid", (1, 2)
     ),
-    Case("ratdat/surveys", "year month", "1q", "weight", "species_id sex hindfoot_length month"),
-    Case("plyr/baseball", "year", "1y", "hr", "g ab h bb so lg"),
-    Case("vcd/Bundesliga", "Year", "1y", "HomeGoals", "HomeTeam AwayTeam Round"),
-    Case("carData/MplsStops", "date", "1w", "personSearch", "problem lat long policePrecinct MDC"),
-    Case("openintro/email", "time", "1d", "spam", "to_multiple cc attach dollar num_char format"),
-    Case("stevedata/gss_abortion", "year", "1y", "abany", "age sex educ partyid relactiv"),
-    Case("mosaicData/Weather", "date", "1w", "city", "avg_temp avg_humidity avg_hg avg_wind"),
+    Case("dslabs/us_contagious_diseases", "year", "1y", "count", "disease state population"),
+    Case(
+        "causaldata/close_elections_lmb",
+        "year",
+        "1y",
+        "demvoteshare",
+        "lagdemvoteshare lagdemocrat",
+    ),
+    Case("mosaicData/Births", "date", "1q", "births", "wday month day_of_month", None, (91, 364)),
+    Case("stevedata/clemson_temps", "date", "1q", "tmax", "tmin", None, (1, 2, 365)),
+    Case("stevedata/gss_wages", "year", "1y", "realrinc", "age prestg10 wrkstat gender educcat"),
+    Case("ggplot2movies/movies", "year", "1y", "rating", "length votes Action Comedy Drama Short"),
+    Case("gt/pizzaplace", "date", "1w", "size", "name type"),
+    Case("carData/GSSvocab", "year", "1y", "nativeBorn", "gender age educ vocab"),
+    Case("stevedata/anes_partytherms", "year", "1y", "pid7", "therm_dem therm_gop age educat"),
+    Case(
+        "openintro/mn_police_use_of_force",
+        "response_datetime",
+        "1q",
+        "is_911_call",
+        "force_type precinct age",
+    ),
 ]
 
 
@@ -60,7 +72,8 @@ def table(case: Case) -> ra.Table:
     frame["when"] = pd.to_datetime(text, format="mixed", utc=True).dt.tz_localize(None)
     frame = frame.sort_values("when", kind="stable")
     for lag in case.lags:
-        frame[f"lag{lag}"] = frame.groupby(case.series)[case.target].shift(lag)
+        by_series = frame.groupby(raw[case.series]) if case.series else frame
+        frame[f"lag{lag}"] = by_series[case.target].shift(lag)
     frame = frame.dropna(subset=[case.target, *(f"lag{lag}" for lag in case.lags)])
     periods = frame["when"].dt.to_period(UNITS[case.period])
     frame = frame[periods.isin(np.unique(periods)[-PERIODS:])]
