@@ -206,6 +206,7 @@ def test_a_pipeline_gets_the_frames_own_columns_and_types(calls, library):
     assert calls[-1][0].equals(frame[["a", "b", "c", "shop"]].head(126))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "learner", ["boosting", "forest", lightgbm.LGBMRegressor(n_estimators=30, verbose=-1)], ids=str
 )
@@ -223,6 +224,7 @@ def test_trees_find_the_drift_on_any_number_of_cores(learner):
     assert rows_of(one)["window:1"]["gain"] > 0
 
 
+@pytest.mark.slow
 def test_a_factory_on_the_command_line_and_its_errors(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
@@ -294,6 +296,7 @@ def test_too_few_periods_for_an_interval_keep_the_baseline():
     assert (result.recommended, rows_of(result)["window:1"]["gain_low"]) == ("window:3", None)
 
 
+@pytest.mark.slow
 def test_no_drift_keeps_all_history_with_honest_intervals():
     kept, covered = simulate(40)
     assert kept >= 0.9
@@ -304,6 +307,7 @@ def test_plain_drift_never_keeps_all_history():
     assert simulate(20, walk_std=0.2)[0] == 0
 
 
+@pytest.mark.slow
 def test_intervals_are_not_needlessly_wide():
     assert 0.9 < simulate(40, jitter_std=0.3)[1] < 0.99
 

@@ -14,6 +14,7 @@ from retadapt._studies import catalogue
 QUICK = ["--durations", "2,9", "--seeds", 2]
 
 
+@pytest.mark.slow
 def test_the_demo_tells_the_three_findings(tmp_path):
     done = run_program("compare", "flights", "--seeds", 4, "--out", tmp_path)
     text = " ".join(done.stdout.split())

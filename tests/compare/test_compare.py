@@ -76,6 +76,7 @@ def test_the_breakeven_interval_holds_the_exact_value():
     assert row["breakeven_low"] < 320.06 < row["breakeven_high"] < 1.2 * row["breakeven_low"]
 
 
+@pytest.mark.slow
 def test_default_durations_bracket_the_crossing():
     assert critical_of(ra.compare("diffusive"))["status"] == "crosses"
 
@@ -131,6 +132,7 @@ def test_another_baseline_is_run_and_measured_against():
     )
 
 
+@pytest.mark.slow
 def test_step_sizes_are_chosen_per_duration_on_unreported_seeds():
     grid, options = [0.003, 0.03, 0.3, 9], {"agents": "itl", "durations": [3, 10_000], "seeds": 4}
     result = ra.compare(small_drift(), step_size=grid, **options)

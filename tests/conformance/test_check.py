@@ -172,10 +172,13 @@ def test_the_examples_pass():
 
 
 @slow
-def test_the_examples_pass_mypy():
+def test_the_examples_pass_mypy(tmp_path):
     pytest.importorskip("mypy")
     done = subprocess.run(
-        [sys.executable, "-m", "mypy", "--strict", *FILES], cwd=ROOT, capture_output=True, text=True
+        [sys.executable, "-m", "mypy", "--strict", f"--cache-dir={tmp_path}", *FILES],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout
 

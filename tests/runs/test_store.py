@@ -105,6 +105,7 @@ def test_a_diverged_method_costs_no_finished_baseline(tmp_path):
     assert "another run" in refusal(*RUN, "--out", tmp_path)
 
 
+@pytest.mark.slow
 def test_a_longer_duration_keeps_the_seeds_chosen_before(tmp_path, monkeypatch):
     monkeypatch.setattr("retadapt._compare.tuning._BUDGET", 2e9)
     seeds = [

@@ -36,6 +36,7 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("dialects")
 
 
+@pytest.mark.slow
 @given(data=st.data(), table=st.lists(rows, min_size=2, max_size=15))
 def test_values_survive_any_dialect(folder, data, table):
     def pick(*choices):
